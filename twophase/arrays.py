@@ -1,0 +1,56 @@
+"""Array types, and sums by group."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def group_sums(values: Array, groups: Array, size: int) -> Array:
+    """Sum the rows of a vector or matrix by group code, in linear time."""
+    if values.ndim == 1:
+        return np.bincount(groups, values, size)
+    sums = np.empty((size, values.shape[1]))
+    for j in range(values.shape[1]):
+        sums[:, j] = np.bincount(groups, values[:, j], size)
+    return sums
+
+
+def ratio(numerator: Any, denominator: Any) -> Array:
+    """Divide, giving 0 for an empty group."""
+    return numerator / np.where(denominator == 0, np.inf, denominator)
+
+
+def cross_product(x: Array, weights: Array) -> Array:
+    """X' diag(weights) X, in blocks that stay in the processor's cache."""
+    step = max(2048, 65536 // max(x.shape[1], 1))
+    if len(x) <= step:
+        return (x.T * weights) @ x
+    total = np.zeros((x.shape[1], x.shape[1]))
+    for start in range(0, len(x), step):
+        block = x[start : start + step]
+        total += (block.T * weights[start : start + step]) @ block
+    return total
+
+
+def renumber(codes: Array, size: int) -> tuple[Array, Array]:
+    """The codes in use, ascending, and each row's position among them."""
+    if size > 4 * len(codes) + 1024:
+        return np.unique(codes, return_inverse=True)
+    present = np.bincount(codes, minlength=size) > 0
+    if present.all():
+        return np.arange(size), codes
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[codes]
+
+
+def rows_by_group(groups: Array, size: int) -> list[Array]:
+    """The row numbers of each group."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(groups, minlength=size))[:-1])
+
+
+def take_rows(x: Array, rows: Array) -> Array:
+    """Rows of a column-major matrix, again column-major."""
+    return np.take(x.T, rows, axis=1).T

@@ -1,0 +1,188 @@
+"""What every design can do."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import group_sums
+from twophase.design.calibration import calibrated
+from twophase.design.core import Core
+from twophase.design.descriptive import describe
+from twophase.design.selection_bias import SelectionBias, classify
+from twophase.display.estimates import Estimates
+from twophase.display.figures import paired_bars
+from twophase.display.summary import Summary, Tabular
+from twophase.formula.frames import snapshot
+
+D = TypeVar("D", bound="Design")
+
+
+class Design(Tabular):
+    """How a sample was drawn. Designs are immutable."""
+
+    _core: Core
+
+    def _with(self: D, **changes: Any) -> D:
+        other = copy.copy(self)
+        other._core = replace(self._core, **changes)
+        return other
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """A copy of the phase-two rows."""
+        return snapshot(self._core.data)
+
+    @property
+    def weights(self) -> pd.Series:
+        """The weight of each phase-two row."""
+        return pd.Series(self._core.scheme.weights, self._core.data.index, name="weight", copy=True)
+
+    @property
+    def effective_size(self) -> float:
+        """Kish's effective sample size."""
+        weights = self._core.scheme.weights
+        return float(weights.sum() ** 2 / (weights @ weights))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each stratum: `cohort`, `sampled`, `probability` and the mean `weight`.
+
+        `cohort` and `probability` are NaN if the size of the population is unknown.
+        """
+        core = self._core
+        sampled = np.bincount(core.scheme.cells, minlength=len(core.strata))
+        totals = group_sums(core.scheme.weights, core.scheme.cells, len(sampled))
+        columns = {
+            "cohort": core.sizes,
+            "sampled": sampled,
+            "probability": sampled / core.sizes,
+            "weight": totals / sampled,
+        }
+        return pd.DataFrame(columns, index=core.strata.index.copy())
+
+    def summary(self) -> Summary:
+        """The strata table, the effective sample size and the range of the weights."""
+        core, weights = self._core, self._core.scheme.weights
+        facts = [
+            ("Design", core.description),
+            *core.facts,
+            ("Weights", f"{weights.min():.4g} to {weights.max():.4g}"),
+            ("Effective size", f"{self.effective_size:,.1f} (Kish)"),
+        ]
+        return Summary("Sampling design", self.table, facts, core.notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each stratum's share of the population beside its share of the sample.
+
+        Without strata, rows are grouped by their weight. Past 30 strata, the smallest are pooled.
+        """
+        core, weights = self._core, self._core.scheme.weights
+        cells, names = core.scheme.cells, [core.strata.label(h) for h in range(len(core.strata))]
+        if not core.strata.variables:
+            edges = np.unique(np.quantile(weights, np.linspace(0, 1, 6)[1:], method="lower"))
+            cells, names = np.searchsorted(edges, weights), [f"weight ≤ {e:.3g}" for e in edges]
+        name = "Cohort" if core.has_phase_one else "Population"
+        shares = pd.DataFrame({name: np.bincount(cells, weights), "Sample": np.bincount(cells)})
+        shares = (100 * shares / shares.sum()).set_axis(names)
+        if len(shares) > 30:
+            shown = shares.max(axis=1).rank(ascending=False, method="first") < 30
+            rest = shares[~shown].sum().rename(f"{(~shown).sum():,} other strata")
+            shares = pd.concat([shares[shown], rest.to_frame().T])
+        return paired_bars(shares, "Share of rows (%)", ax)
+
+    def mean(self, variables: str, *, subset: Any = None, missing: str = "drop") -> Estimates:
+        """Population means, and the share of each level of a factor. R: ``svymean``.
+
+        Parameters
+        ----------
+        variables : str
+            Such as ``"~ age + C(stage)"``. Each loses only its own missing rows.
+        subset : str or array, optional
+            A subgroup. The variance still uses the whole design.
+        missing : {"drop", "raise"}
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + stage", subset="sampled")
+        >>> print(round(d.mean("~ relapse").estimate["relapse"], 4))
+        0.1397
+        """
+        return describe(self._core, variables, subset, missing, total=False)
+
+    def total(
+        self,
+        variables: str,
+        *,
+        subset: Any = None,
+        missing: str = "drop",
+        population: float | None = None,
+    ) -> Estimates:
+        """Population totals. R: ``svytotal``.
+
+        Takes the arguments of `mean`, and `population`, the number of people that the design
+        stands for, if it knows only a prevalence. In a two-phase design, `se_phase_two` is the
+        error about this very cohort's total, and `se` also counts the cohort as a sample.
+        """
+        return describe(self._core, variables, subset, missing, total=True, population=population)
+
+    def bias(self, outcome: str) -> SelectionBias:
+        """Which kind of selection the design has for an outcome, and which learners it affects.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> d = tp.TwoPhaseDesign(tp.datasets.leprosy(), "~ leprosy", subset="sampled")
+        >>> d.bias("leprosy").kind
+        'label'
+        """
+        return classify(self._core, outcome)
+
+    def calibrate(
+        self: D,
+        auxiliaries: str,
+        *,
+        method: str = "raking",
+        totals: Any = None,
+        impute: str | Sequence[str] | None = None,
+    ) -> D:
+        """A new design whose weights reproduce totals known for everyone.
+
+        R: ``calibrate(design, formula, phase=2, calfun=method)``.
+
+        Parameters
+        ----------
+        auxiliaries : str
+            Phase-one variables, as in ``"~ age + C(stage)"``; crossed factors post-stratify.
+            Or an outcome formula, with `impute`, to calibrate on its influence values.
+        method : {"raking", "linear"}
+        totals : dict or Series, optional
+            The total of each model-matrix column, if the design holds no cohort rows.
+        impute : str or list of str, optional
+            For each phase-two predictor, a formula that predicts it from phase one.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> cohort = tp.datasets.wilms()
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
+        >>> better = d.calibrate("relapse ~ C(stage)*histology", impute="histology ~ local_histology")
+        >>> print(round(better.weights.sum()))
+        4088
+        """
+        scheme, description = calibrated(self._core, auxiliaries, method, totals, impute)
+        return self._with(scheme=scheme, calibration=description)
+
+
+def core_of(design: Any) -> Core:
+    """A design's parts, for the layers above."""
+    if not isinstance(design, Design):
+        raise TypeError(
+            f"design must say how the sample was drawn, and a {type(design).__name__} does not. "
+            "Build a TwoPhaseDesign, CaseControlDesign, WeightedDesign or SelectionModelDesign."
+        )
+    return design._core

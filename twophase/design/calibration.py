@@ -1,0 +1,125 @@
+"""Choose the auxiliaries and totals that a design's weights are calibrated to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array, group_sums
+from twophase.checks import OptionError, choose, listing
+from twophase.design.core import Cohort, Core
+from twophase.design.imputation import expected_matrix, imputations
+from twophase.design.variance import Calibrated
+from twophase.estimators.glm import fit_glm
+from twophase.estimators.linear import Basis
+from twophase.estimators.raking import Auxiliaries
+from twophase.formula.binary import encode_event
+from twophase.formula.columns import code
+from twophase.formula.encoder import Encoder, evaluate
+from twophase.formula.formula import Formula, require_complete
+from twophase.formula.syntax import parse
+
+_EVERYONE = "an auxiliary must be known for everyone"
+
+
+def calibrated(
+    core: Core, text: str, method: str, totals: Any, impute: str | Sequence[str] | None
+) -> tuple[Calibrated, str]:
+    """The calibrated scheme, and its description."""
+    choose("method", method, ("raking", "linear"))
+    is_model = text not in core.data.columns and parse(text, core.data.columns).outcome is not None
+    if is_model != (impute is not None) or (is_model and totals is not None):
+        raise OptionError(
+            'Calibrate either on variables, as in calibrate("~ age"), or on influence values, as '
+            'in calibrate("y ~ age + marker", impute="marker ~ proxy + age"), without totals=.'
+        )
+    if totals is not None:
+        auxiliaries = _stated(core, text, pd.Series(totals, dtype=float))
+    elif core.cohort is None:
+        raise ValueError(
+            "This design holds no cohort rows, so it cannot know the totals. Build it from the "
+            'whole cohort, or calibrate on variables with totals={"Intercept": ..., "age": ...}.'
+        )
+    elif impute is None:
+        auxiliaries = _observed(core.cohort, text)
+    else:
+        auxiliaries = _influence(core, core.cohort, text, impute)
+    description = f"{method} on {'the influence values of ' * is_model}{text}"
+    base = core.scheme
+    if isinstance(base, Calibrated):
+        auxiliaries, base = _joined(base.auxiliaries, auxiliaries), base.base
+        description = f"{core.calibration}, and {description}"
+    return Calibrated(base, auxiliaries, method), description
+
+
+def _matrix(text: str, frame: pd.DataFrame) -> tuple[list[str], Array]:
+    formula = Formula.one_sided(text, frame.columns)
+    columns = formula.read(frame)
+    require_complete(columns, _EVERYONE)
+    encoder = Encoder(formula, columns, len(frame))
+    return list(encoder.coding.names), encoder.matrix(columns, len(frame))
+
+
+def _auxiliaries(names: list[str], values: Array, totals: Array) -> Auxiliaries:
+    if names[:1] != ["Intercept"]:
+        return Auxiliaries(tuple(names), values, totals, None, totals[:0])
+    one_group = np.zeros(len(values), dtype=np.intp)
+    return Auxiliaries(tuple(names[1:]), values[:, 1:], totals[1:], one_group, totals[:1])
+
+
+def _observed(cohort: Cohort, text: str) -> Auxiliaries:
+    names, matrix = _matrix(text, cohort.frame)
+    return _auxiliaries(names, matrix[cohort.rows], (matrix.T * cohort.weights).sum(axis=1))
+
+
+def _stated(core: Core, text: str, totals: pd.Series) -> Auxiliaries:
+    names, matrix = _matrix(text, core.data)
+    if "Intercept" in names and "Intercept" not in totals and core.has_totals:
+        totals = pd.concat([pd.Series({"Intercept": core.scheme.weights.sum()}), totals])
+    if set(totals.index) != set(names) or not np.isfinite(totals).all():
+        raise ValueError(
+            f"totals must give a number for each of {listing(names, 30)}, where 'Intercept' is "
+            f"the size of the population. It has {listing(totals.dropna().index, 30)}."
+        )
+    return _auxiliaries(names, matrix, totals[names].to_numpy())
+
+
+def _influence(core: Core, cohort: Cohort, text: str, impute: str | Sequence[str]) -> Auxiliaries:
+    """The scores of the outcome model on the imputed cohort, which span its influence values."""
+    size = len(cohort.frame)
+    formula, outcome = Formula.two_sided(text, core.data.columns)
+    imputed = imputations(impute, core, cohort.frame)
+    names = [name for name in formula.columns if name not in [each.name for each in imputed]]
+    known = formula.read(cohort.frame, names)
+    require_complete(known, "it has no formula in impute=")
+    rng = np.random.default_rng(0)  # only to show the encoder each level and a realistic range
+    encoder = Encoder(formula, known | {each.name: each.draw(rng) for each in imputed}, size)
+    x = expected_matrix(encoder, known, imputed)
+    values = code(evaluate(outcome, known)[0])
+    # Which level is the event only turns the sign of the scores.
+    y = encode_event(values, outcome.code, values.levels[-1])[0]
+    weights = np.broadcast_to(cohort.weights, size)
+    fit = fit_glm(Basis.of(x).x, y, weights, offset=encoder.offset(known))
+    scores = x * fit.moments.score[:, None]
+    cells = core.scheme.cells
+    sizes = group_sums(getattr(core.scheme, "base", core.scheme).weights, cells, len(core.strata))
+    return Auxiliaries(
+        tuple(f"influence on {name}" for name in encoder.coding.names),
+        scores[cohort.rows],
+        weights @ scores,
+        cells,
+        sizes if core.strata.variables else np.array([weights.sum()]),
+    )
+
+
+def _joined(first: Auxiliaries, second: Auxiliaries) -> Auxiliaries:
+    """Both sets of totals at once, so that a second calibration does not undo the first."""
+    finer = max(first, second, key=lambda each: len(each.group_totals))
+    return Auxiliaries(
+        first.names + second.names,
+        np.hstack([first.values, second.values]),
+        np.r_[first.totals, second.totals],
+        finer.groups,
+        finer.group_totals,
+    )

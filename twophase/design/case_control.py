@@ -1,0 +1,123 @@
+"""Cases and controls, with the population's prevalence."""
+
+import numbers
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from twophase.arrays import Array, group_sums
+from twophase.checks import OptionError, proportion
+from twophase.design.base import Design
+from twophase.design.core import Core
+from twophase.design.labelled import for_every_stratum
+from twophase.design.strata import Strata, cross, stratify
+from twophase.design.variance import Stratified
+from twophase.formula.binary import encode_event
+from twophase.formula.columns import Coded
+from twophase.formula.frames import column_of, study_frame
+
+
+class CaseControlDesign(Design):
+    """Random samples of cases and of controls, from a population of known prevalence.
+
+    Individually matched and nested case-control samples are not of this kind, and are not
+    supported.
+
+    Parameters
+    ----------
+    sample : DataFrame
+    outcome : str
+        The column that tells cases from controls.
+    prevalence : float, or dict, Series or DataFrame
+        The population's share of cases, taken as known. With `strata`, one for each stratum.
+    strata : str or list of str, optional
+        The variables on which controls were frequency-matched.
+    population : float, or dict, Series or DataFrame, optional
+        The size of the population, or of each stratum. Totals need it. Without stratum sizes,
+        cases are taken to be sampled at one rate in all strata, as frequency matching implies.
+    event : optional
+        The label of a case, where that is unclear.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> sample = tp.datasets.leprosy().query("sampled")
+    >>> d = tp.CaseControlDesign(sample, "leprosy", prevalence=0.0032)
+    >>> d.table["weight"].round(4).tolist()
+    [1.9936, 0.0064]
+    """
+
+    def __init__(
+        self,
+        sample: Any,
+        outcome: str,
+        prevalence: Any,
+        *,
+        strata: str | Sequence[str] | None = None,
+        population: Any = None,
+        event: Any = None,
+    ) -> None:
+        frame = study_frame(sample, "sample")
+        column_of(frame, outcome)
+        classes, class_of = stratify(frame, [outcome])
+        labels = Coded(class_of, classes.levels[0])
+        y, case = encode_event(labels, outcome, event)
+        is_case = y.astype(np.intp)
+        matching, stratum_of = stratify(frame, strata)
+        if outcome in matching.names:
+            others = [j for j, name in enumerate(matching.names) if name != outcome]
+            matching, coarse = matching.coarsened(others)
+            stratum_of = coarse[stratum_of]
+        counts = np.bincount(2 * stratum_of + is_case, minlength=2 * len(matching)).reshape(-1, 2)
+        if (lacking := (counts == 0).any(axis=1)).any():
+            raise ValueError(
+                f"The stratum {matching.labels(lacking)} lacks cases or controls of {outcome!r}, "
+                "and both are needed. Merge it with a similar stratum."
+            )
+        rates = _prevalences(prevalence, matching)
+        is_sized = np.ndim(population) > 0 or isinstance(population, dict)
+        if is_sized:
+            sizes = for_every_stratum(population, matching, "population", "population", True)
+        else:
+            sizes = counts[:, 1] / rates
+            sizes *= (len(frame) if population is None else population) / sizes.sum()
+        members = sizes[:, None] * np.column_stack([1 - rates, rates])
+        if population is not None and (over := ~(members + 0.5 >= counts).all(axis=1)).any():
+            raise ValueError(
+                f"In the stratum {matching.labels(over)}, more cases or controls were sampled than "
+                "population= and prevalence= allow. Check both."
+            )
+        weights = (members / counts)[stratum_of, is_case]
+        others_of = zip(matching.keys[stratum_of].T, matching.levels, strict=True)
+        columns = [labels, *(Coded(codes, levels) for codes, levels in others_of)]
+        cells_of, cells = cross([*classes.variables, *matching.variables], columns, len(frame))
+        from_cases = len(matching) > 1 and not is_sized
+        matched = np.where(is_case, stratum_of, -1 - stratum_of) if from_cases else None
+        unknown = np.full(len(cells_of), np.nan)
+        note = "The strata's shares of the population come from the cases, sampled at one rate."
+        self._core = Core(
+            "frequency-matched case-control" if matching.variables else "case-control",
+            frame,
+            cells_of,
+            Stratified(cells_of, cells, weights, np.full(len(cells_of), np.inf), matched=matched),
+            unknown if population is None else group_sums(weights, cells, len(cells_of)),
+            cells_of.variables,
+            has_totals=population is not None,
+            facts=(("Prevalence", f"{sizes @ rates / sizes.sum():.6g} ({outcome} = {case})"),),
+            notes=("The prevalence is taken as known, without error.", *[note] * from_cases),
+        )
+
+
+def _prevalences(prevalence: Any, matching: Strata) -> Array:
+    if not matching.variables:
+        return np.array([proportion("prevalence", prevalence)])
+    if isinstance(prevalence, numbers.Real):
+        raise OptionError(
+            "A frequency-matched study needs the prevalence in each stratum, as matching hides "
+            "how it varies. Pass a dict, a Series or a frame with a `prevalence` column."
+        )
+    rates = for_every_stratum(prevalence, matching, "prevalence", "prevalence", False)
+    for h, rate in enumerate(rates.tolist()):
+        proportion(f"The prevalence in the stratum ({matching.label(h)})", rate)
+    return rates

@@ -1,0 +1,206 @@
+"""A stratified subsample of a cohort."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array, group_sums
+from twophase.checks import OptionError, listing, proportion
+from twophase.design.base import Design
+from twophase.design.core import Cohort, Core
+from twophase.design.labelled import for_every_stratum
+from twophase.design.measurements import join_measurements, unique_ids
+from twophase.design.strata import Strata, stratify
+from twophase.design.variance import Stratified
+from twophase.formula.binary import encode_event, read_flag
+from twophase.formula.columns import Coded
+from twophase.formula.frames import study_frame
+
+
+class TwoPhaseDesign(Design):
+    """A sample drawn at random within strata of a cohort.
+
+    R: ``survey::twophase``. Individually matched and nested case-control samples are not of
+    this kind, and are not supported.
+
+    Parameters
+    ----------
+    data : DataFrame
+        The whole cohort, with `subset`; or only the phase-two rows, with `counts`.
+    strata : str or list of str
+        The phase-one variables that selection depended on, as in ``"~ y + z"``.
+    subset : str or array
+        Who is in phase two: a column, an expression or a Boolean array.
+    counts : DataFrame, Series or dict
+        The size of each stratum in phase one: a frame with the stratum columns and `count`,
+        or what ``value_counts()`` or ``crosstab()`` returns. Matched by label.
+    outcome, prevalence, event : optional
+        If phase one was itself a case-control sample: its outcome, which must be a stratum
+        variable, the population's prevalence, and the label of a case where that is unclear.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    >>> d.table["sampled"].tolist()
+    [316, 255, 415, 156]
+    """
+
+    _ids: pd.Index | None = None
+    _id_column: str | None = None
+
+    def __init__(
+        self,
+        data: Any,
+        strata: str | Sequence[str] | None,
+        *,
+        subset: Any = None,
+        counts: Any = None,
+        outcome: str | None = None,
+        prevalence: float | None = None,
+        event: Any = None,
+    ) -> None:
+        if (subset is None) == (counts is None):
+            raise OptionError(
+                "Pass one of subset= (the data are the whole cohort, and this flags phase two) "
+                "and counts= (the data are phase two, and these are the cohort's stratum sizes)."
+            )
+        frame = study_frame(data)
+        cells_of, cells = stratify(frame, strata)
+        if counts is None:
+            core = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame))
+        else:
+            core = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), None)
+        if (outcome, prevalence, event) != (None, None, None):
+            core = _outcome_sampled(core, cells, outcome, prevalence, event)
+        self._core = core
+
+    @property
+    def id_column(self) -> str | None:
+        """The column that `ids` come from; None for the index."""
+        return self._id_column
+
+    @property
+    def ids(self) -> pd.Index:
+        """The ids of the sampled rows; after `draw`, those of the latest wave, to be measured."""
+        return self._core.data.index.copy() if self._ids is None else self._ids.copy()
+
+    def join(self, measured: Any, *, on: str | None = None) -> "TwoPhaseDesign":
+        """A new design with phase-two measurements added to the sampled rows.
+
+        Parameters
+        ----------
+        measured : DataFrame
+            One row for each measured person. An id that is repeated or was not sampled is an
+            error, and so is a value that contradicts one already there.
+        on : str, optional
+            The column of `measured` that holds the ids. By default, the `id` column given to
+            `draw`, or else the index.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> full = tp.datasets.wilms(complete=True)
+        >>> d = tp.draw(full.drop(columns="histology"), "~ relapse", 200, seed=1)
+        >>> len(d.join(full.loc[d.ids, ["histology"]]).data["histology"].dropna())
+        200
+        """
+        data, cohort = join_measurements(self._core, measured, on, self._id_column)
+        return self._with(data=data, cohort=cohort)
+
+
+def drawn_design(
+    cohort: pd.DataFrame,
+    strata: Strata,
+    cells: Array,
+    flag: Array,
+    latest: Array,
+    id_column: str | None,
+    facts: tuple[tuple[str, str], ...],
+) -> TwoPhaseDesign:
+    """The design of a sample that `draw` has just taken from a stratified cohort."""
+    design = TwoPhaseDesign.__new__(TwoPhaseDesign)
+    design._ids, design._id_column = unique_ids(cohort, id_column, "the cohort")[latest], id_column
+    design._core = replace(_from_cohort(cohort, strata, cells, np.flatnonzero(flag)), facts=facts)
+    return design
+
+
+def _from_cohort(frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array) -> Core:
+    return _two_phase(
+        frame.take(rows), strata, cells[rows], np.bincount(cells), Cohort(frame, rows)
+    )
+
+
+def sampled_rows(flag: Any, frame: pd.DataFrame) -> Array:
+    chosen, unknown = read_flag(flag, frame)
+    if unknown.any():
+        name = flag if isinstance(flag, str) else getattr(flag, "name", None) or "subset"
+        raise ValueError(
+            f"The phase-two flag {name!r} is missing in {unknown.sum():,} rows, such as "
+            f"{listing(frame.index[unknown], 3)}. If they were not sampled, set it to False there."
+        )
+    return np.flatnonzero(chosen)
+
+
+def _read_counts(counts: Any, strata: Strata) -> Array:
+    if not strata.variables:
+        raise ValueError("counts= needs strata. For one sampling rate, use WeightedDesign.")
+    sizes = for_every_stratum(counts, strata, "counts", "count", True)
+    if (wrong := sizes != sizes.round()).any():
+        raise ValueError(
+            f"counts must be whole numbers of people, but the stratum {strata.labels(wrong)} has "
+            f"{listing(sizes[wrong], 4)}. Check for proportions, or for a thousands separator."
+        )
+    return sizes.astype(np.int64)
+
+
+def _two_phase(
+    data: pd.DataFrame, strata: Strata, cells: Array, sizes: Array, cohort: Cohort | None
+) -> Core:
+    sampled = np.bincount(cells, minlength=len(strata))
+    if (empty := sampled == 0).any():
+        raise ValueError(
+            f"Nobody was sampled in the stratum {strata.labels(empty)}, with "
+            f"{listing(sizes[empty], 4)} in the cohort, so nobody represents it. Merge it with a "
+            "similar stratum, or remove its members from the cohort."
+        )
+    if (over := sampled > sizes).any():
+        raise ValueError(
+            f"The stratum {strata.labels(over)} has {listing(sampled[over], 4)} sampled rows, but "
+            f"a count of {listing(sizes[over], 4)}. counts must hold all of phase one, the sampled "
+            "included."
+        )
+    scheme = Stratified(strata, cells, (sizes / sampled)[cells], sizes.astype(float))
+    return Core("two-phase", data, strata, scheme, sizes, strata.variables, cohort, True)
+
+
+def _outcome_sampled(
+    core: Core, all_cells: Array, outcome: str | None, prevalence: Any, event: Any
+) -> Core:
+    """Reweight a case-control phase one to the population's prevalence."""
+    strata, scheme = core.strata, core.scheme
+    assert isinstance(scheme, Stratified)
+    if outcome not in strata.names or prevalence is None:
+        raise OptionError(
+            "A case-control phase one needs both prevalence= and outcome=, which must be one of "
+            f"the stratum variables {listing(strata.names)}."
+        )
+    rate = proportion("prevalence", prevalence)
+    j = strata.names.index(outcome)
+    y, label = encode_event(Coded(strata.keys[:, j], strata.levels[j]), strata.names[j], event)
+    is_case = y.astype(np.intp)
+    totals = group_sums(core.sizes, is_case, 2)
+    if not totals.all():
+        raise ValueError(f"The outcome {outcome!r} has only one value in phase one.")
+    scale = (np.array([1 - rate, rate]) * totals.sum() / totals)[is_case]
+    return replace(
+        core,
+        kind="two-phase with a case-control phase one",
+        scheme=replace(scheme, weights=scheme.weights * scale[scheme.cells], outcome=is_case),
+        cohort=replace(core.cohort, weights=scale[all_cells]) if core.cohort else None,
+        has_totals=False,
+        facts=(("Prevalence", f"{rate:.6g} ({outcome} = {label}), taken as known"),),
+    )

@@ -1,0 +1,72 @@
+"""A sample with known selection probabilities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from twophase.arrays import group_sums
+from twophase.checks import OptionError, listing
+from twophase.design.base import Design
+from twophase.design.core import Core
+from twophase.design.strata import stratify
+from twophase.design.variance import Stratified
+from twophase.formula.columns import read_numbers
+from twophase.formula.frames import aligned, study_frame
+
+
+class WeightedDesign(Design):
+    """Rows with known selection probabilities or sampling weights.
+
+    R: ``survey::svydesign(~1, probs=, strata=)``.
+
+    Parameters
+    ----------
+    sample : DataFrame
+    probs, weights : str or array
+        One of them: each row's probability of selection, or its inverse.
+    strata : str or list of str, optional
+        Groups from which fixed numbers were drawn, and whose sizes are known.
+
+    Examples
+    --------
+    >>> import pandas as pd, twophase as tp
+    >>> sample = pd.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.1, 1.0, 1.0]})
+    >>> tp.WeightedDesign(sample, probs="p").weights.tolist()
+    [10.0, 10.0, 1.0, 1.0]
+    """
+
+    def __init__(
+        self,
+        sample: Any,
+        probs: Any = None,
+        *,
+        weights: Any = None,
+        strata: str | Sequence[str] | None = None,
+    ) -> None:
+        if (probs is None) == (weights is None):
+            raise OptionError("Pass one of probs= (selection probabilities) and weights=.")
+        frame = study_frame(sample, "sample")
+        what, given = ("weights", weights) if probs is None else ("probs", probs)
+        name = given if isinstance(given, str) else what
+        numbers = read_numbers(aligned(given, frame, what), name)
+        if (wrong := ~((numbers > 0) & (numbers <= (np.inf if probs is None else 1)))).any():
+            expected = "positive" if probs is None else "above 0 and at most 1 (write 5% as 0.05)"
+            raise ValueError(
+                f"{what} must be {expected}, but {name!r} has {listing(numbers[wrong], 3)} in the "
+                f"rows {listing(frame.index[wrong], 3)}. Correct them, and drop unsampled rows."
+            )
+        inverse = numbers.copy() if probs is None else 1 / numbers
+        cells_of, cells = stratify(frame, strata)
+        sizes = group_sums(inverse, cells, len(cells_of))
+        # A stratum of one row that was certain to be drawn is fully sampled.
+        cohort = np.where((sizes == 1) & (np.bincount(cells) == 1), 1.0, np.inf)
+        self._core = Core(
+            "known weights",
+            frame,
+            cells_of,
+            Stratified(cells_of, cells, inverse, cohort),
+            sizes,
+            cells_of.variables or None,
+            notes=("cohort is the sum of the weights.",),
+        )

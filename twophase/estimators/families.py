@@ -1,0 +1,141 @@
+"""What the Newton solver needs from a family and link."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from twophase.arrays import Array
+
+
+class Moments(NamedTuple):
+    mean: Array
+    score: Array  # of each row, with respect to its linear predictor
+    information: Array  # expected
+
+
+class Logistic:
+    """The default family, written out: ensembles fit it hundreds of times."""
+
+    name, link_name = "Binomial", "Logit"
+    is_binary = is_logistic = has_fixed_scale = True
+
+    def mean(self, eta: Array) -> Array:
+        # Several times faster than scipy's expit, as NumPy's exp is vectorised.
+        odds_against = np.exp(np.minimum(-eta, 700))
+        odds_against += 1
+        return np.reciprocal(odds_against, out=odds_against)
+
+    def predicted(self, eta: Array) -> Array:
+        """The mean as users get it. A log link can pass 1 beyond the fitted rows; a risk cannot."""
+        return np.clip(self.mean(eta), 0, 1) if self.is_binary else self.mean(eta)
+
+    def link(self, mean: Any) -> Any:
+        return special.logit(mean)
+
+    def slope(self, eta: Array) -> Array:
+        mean = self.mean(eta)
+        return mean * (1 - mean)
+
+    def moments(self, y: Array, eta: Array) -> Moments:
+        mean = self.mean(eta)
+        return Moments(mean, y - mean, mean * (1 - mean))
+
+    def curvature(self, y: Array, eta: Array, moments: Moments) -> Array:
+        return moments.information
+
+    def deviance(self, y: Array, eta: Array, weights: Array) -> float:
+        return 2 * float(weights @ (np.maximum(eta, 0) + np.log1p(np.exp(-np.abs(eta))) - y * eta))
+
+    def escapes(self, y: Array) -> Array:
+        """The direction in which each row's linear predictor can run off to fit it exactly."""
+        return 2 * y - 1
+
+    def check_range(self, y: Array, name: str) -> None:
+        """A binary outcome is checked when it is encoded."""
+
+
+class Family(Logistic):
+    """Any other of statsmodels' families and links."""
+
+    is_logistic = False
+
+    def __init__(self, family: Any) -> None:
+        self.family = family
+        self.name, self.link_name = type(family).__name__, type(family.link).__name__
+        self.is_binary = self.name == "Binomial"
+        self.has_fixed_scale = self.name in ("Binomial", "Poisson", "NegativeBinomial")
+
+    def mean(self, eta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.family.link.inverse(eta)
+
+    def link(self, mean: Any) -> Any:
+        return self.family.link(np.asarray(mean))
+
+    def slope(self, eta: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return self.family.link.inverse_deriv(eta)
+
+    def moments(self, y: Array, eta: Array) -> Moments:
+        mean, slope = self.mean(eta), self.slope(eta)
+        gain = slope / np.maximum(self.family.variance(mean), 1e-300)
+        return Moments(mean, (y - mean) * gain, slope * gain)
+
+    def curvature(self, y: Array, eta: Array, moments: Moments) -> Array:
+        """The observed information where it is usable, as Fisher scoring can crawl or cycle."""
+        link, variance, mean = self.family.link, self.family.variance, moments.mean
+        with np.errstate(all="ignore"):
+            bend = link.inverse_deriv2(eta) / variance(mean)
+            bend -= moments.information * variance.deriv(mean) / variance(mean)
+            observed = moments.information - (y - mean) * bend
+        if np.isfinite(observed).all() and (observed > -1e-6 * moments.information).all():
+            return np.maximum(observed, 1e-6 * moments.information)
+        return moments.information
+
+    def deviance(self, y: Array, eta: Array, weights: Array) -> float:
+        mean = self.mean(eta)
+        bounded_link = self.is_binary and self.link_name not in ("Log", "LogC", "Identity")
+        too_low = self.name != "Gaussian" and mean.min() <= 0
+        if not bounded_link and (too_low or (self.is_binary and mean.max() >= 1)):
+            return np.inf
+        with np.errstate(all="ignore"):
+            return float(self.family.deviance(y, mean, var_weights=weights))
+
+    def escapes(self, y: Array) -> Array:
+        if self.link_name == "Log":
+            return -1.0 * (y == 0)
+        if self.is_binary and self.link_name not in ("LogC", "Identity"):
+            return 2 * y - 1
+        return np.zeros_like(y)
+
+    def check_range(self, y: Array, name: str) -> None:
+        positive = self.name in ("Gamma", "InverseGaussian")
+        wrong = y <= 0 if positive else y < 0
+        if self.name != "Gaussian" and wrong.any():
+            raise ValueError(
+                f"The {self.name} family needs {name!r} to be "
+                f"{'positive' if positive else 'zero or more'}, but it is not in {wrong.sum():,} "
+                f"rows (the least is {y.min():g}). Correct them, or choose another family."
+            )
+
+
+LOGISTIC = Logistic()
+
+
+def read_family(family: Any) -> Logistic:
+    """From a statsmodels family, or None for logistic regression."""
+    if family is None:
+        return LOGISTIC
+    from statsmodels.genmod import families
+
+    if isinstance(family, type) and issubclass(family, families.Family):
+        family = family()
+    if not isinstance(family, families.Family):
+        raise TypeError(
+            f"family must be a statsmodels family, not {family!r}. After "
+            "`import statsmodels.api as sm`, write family=sm.families.Poisson(), for example."
+        )
+    if isinstance(family, families.Binomial) and type(family.link) is families.links.Logit:
+        return LOGISTIC
+    return Family(family)

@@ -1,0 +1,84 @@
+"""Adjust weights so that they reproduce known totals."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twophase.arrays import Array, cross_product, group_sums
+from twophase.checks import FitError, listing
+from twophase.estimators.linear import solve
+
+
+@dataclass(frozen=True)
+class Auxiliaries:
+    """Phase-two values of the auxiliaries, and the totals to meet.
+
+    Each group's total weight is met too. Groups stand in for indicator columns, so that
+    a thousand strata cost no more than an intercept, which is one group.
+    """
+
+    names: tuple[str, ...]
+    values: Array
+    totals: Array
+    groups: Array | None
+    group_totals: Array
+
+    def take(self, rows: Array) -> "Auxiliaries":
+        groups = None if self.groups is None else self.groups[rows]
+        return replace(self, values=self.values[rows], groups=groups)
+
+    def centred(self, values: Array, weights: Array) -> Array:
+        if self.groups is None:
+            return values
+        size = len(self.group_totals)
+        sums = group_sums(values * weights[:, None], self.groups, size)
+        return values - (sums / group_sums(weights, self.groups, size)[:, None])[self.groups]
+
+    def _regressors(self, weights: Array) -> Array:
+        centred = self.centred(self.values, weights)
+        # What is left of a column that is constant within groups is rounding error.
+        return centred * (np.abs(centred).max(0) > 1e-11 * np.abs(self.values).max(0))
+
+    def residuals(self, z: Array, weights: Array) -> Array:
+        """What a weighted regression on the auxiliaries leaves of z."""
+        v, z = self._regressors(weights), self.centred(z, weights)
+        return z - v @ solve(cross_product(v, weights), (v.T * weights) @ z)
+
+    def _rescaled(self, weights: Array) -> Array:
+        if self.groups is None:
+            return weights
+        sums = group_sums(weights, self.groups, len(self.group_totals))
+        return weights * (self.group_totals / sums)[self.groups]
+
+    def calibrate(self, base: Array, method: str) -> Array:
+        """The calibrated weights. The linear method is one Newton step of raking."""
+        size = np.abs(self.totals) + base @ np.abs(self.values) + 1e-300
+        weights = self._rescaled(base)
+
+        def misfit(candidate: Array) -> Array:
+            return np.abs(self.totals - candidate @ self.values) / size
+
+        for _ in range(60):
+            if misfit(weights).max(initial=0) < 1e-13:
+                break
+            metric = base if method == "linear" else weights
+            v = self._regressors(metric)
+            change = v @ solve(cross_product(v, metric), self.totals - weights @ self.values)
+            if method == "linear":
+                weights = weights + base * change
+                break
+            change /= max(1.0, np.abs(change).max())  # a longer step can overshoot
+            weights = self._rescaled(weights * np.exp(change))
+        unmet = [n for n, gap in zip(self.names, misfit(weights), strict=True) if gap > 1e-8]
+        if unmet:
+            raise FitError(
+                f"No {method} weights give the totals of {listing(unmet)}: the sample lacks rows "
+                "like those of the cohort. Merge levels, or leave these auxiliaries out."
+            )
+        if weights.min() <= 1e-9 * base.min():
+            worst = np.argsort(-misfit(self._rescaled(base)))[:3]
+            raise FitError(
+                f"Meeting the totals of {listing(self.names[j] for j in worst)} takes weights of "
+                "zero or less. Use method='raking' if you did not, or fewer auxiliaries."
+            )
+        return weights

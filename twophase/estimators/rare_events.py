@@ -1,0 +1,47 @@
+"""Small-sample corrections of logistic regression: King and Zeng's, and Firth's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twophase.arrays import Array, cross_product
+from twophase.estimators.families import LOGISTIC
+from twophase.estimators.glm import GLMFit
+from twophase.estimators.linear import invert, row_variances
+from twophase.estimators.profile import Point
+
+
+def king_zeng_bias(fit: GLMFit) -> Array:
+    """The first-order bias of a fit with no weights, or one weight for each outcome."""
+    mean_weight = fit.weights.mean()
+    weights, bread = fit.weights / mean_weight, fit.bread * mean_weight
+    case_weight = weights[fit.y == 1][0]
+    risk, _, information = fit.moments
+    xi = row_variances(fit.x, bread) * ((1 + case_weight) * risk - case_weight) / 2
+    return bread @ ((weights * information * xi) @ fit.x)
+
+
+def king_zeng_risk(risk: Array, variance: Array) -> Array:
+    """The risk averaged over the uncertainty of its linear predictor, to first order."""
+    return np.clip(risk + (0.5 - risk) * risk * (1 - risk) * variance, 0, 1)
+
+
+@dataclass(frozen=True)
+class FirthLikelihood:
+    """The logistic log-likelihood plus half the log-determinant of the information."""
+
+    x: Array
+    y: Array
+    offset: Array | float
+
+    def __call__(self, params: Array) -> Point:
+        eta = self.x @ params + self.offset
+        risk, residual, variance = LOGISTIC.moments(self.y, eta)
+        information = cross_product(self.x, variance)
+        leverage = variance * row_variances(self.x, invert(information))
+        sign, log_determinant = np.linalg.slogdet(information)
+        deviance = LOGISTIC.deviance(self.y, eta, np.ones(len(eta)))
+        value = (log_determinant - deviance) / 2 if sign > 0 else -np.inf
+        score = (residual + leverage * (0.5 - risk)) @ self.x
+        # The penalty acts as extra rows of total weight `leverage`; counting them damps the step.
+        return Point(params, value, score, cross_product(self.x, variance * (1 + leverage)))

@@ -1,0 +1,1 @@
+"""Columns and formulas to checked arrays; the only user of patsy."""

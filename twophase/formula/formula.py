@@ -1,0 +1,117 @@
+"""A formula bound to a frame's columns, and the reading of those columns."""
+
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import caller
+from twophase.formula.columns import (
+    Coded,
+    Columns,
+    is_missing,
+    read_column,
+    refuse_identifier,
+    take,
+)
+from twophase.formula.expression import Expression
+from twophase.formula.frames import column_of
+from twophase.formula.syntax import parse
+
+
+class Formula:
+    """The outcome, terms and offsets of a formula, with the columns that they read."""
+
+    def __init__(self, text: str, available: Collection[str]) -> None:
+        available = dict.fromkeys(available)
+        syntax = parse(text, available)
+        frame = caller()[0]
+        scope = ChainMap(dict(frame.f_locals), frame.f_globals)
+        self.text = text
+        self.outcome = Expression(syntax.outcome, available, scope) if syntax.outcome else None
+        self.terms = [t for t in syntax.terms if not (len(t) == 1 and t[0].startswith("offset("))]
+        self.offsets = [
+            Expression(t[0], available, scope) for t in syntax.terms if t not in self.terms
+        ]
+        codes = dict.fromkeys(code for term in self.terms for code in term)
+        self.factors = {code: Expression(code, available, scope) for code in codes}
+        self.predictors = _columns_of([*self.factors.values(), *self.offsets])
+        self.columns = _columns_of(self.expressions)
+
+    @classmethod
+    def one_sided(cls, variables: str | Sequence[str], available: Collection[str]) -> "Formula":
+        """From "~ a + b", "a + b", a column name or a list of names."""
+        if not isinstance(variables, str) or variables in available:
+            names = [variables] if isinstance(variables, str) else list(variables)
+            variables = "~ " + " + ".join(quoted(name) for name in names)
+        formula = cls(variables, available)
+        if formula.outcome is not None:
+            raise ValueError(f'Write {variables!r} with nothing left of the ~, as in "~ a + b".')
+        return formula
+
+    @classmethod
+    def two_sided(cls, text: str, available: Collection[str]) -> tuple["Formula", Expression]:
+        """A model formula, and its outcome."""
+        formula = cls(text, available)
+        if formula.outcome is None:
+            raise ValueError(f'The formula {text!r} has no outcome. Write it as "y ~ x".')
+        both = [name for name in formula.outcome.columns if name in formula.predictors]
+        if both and formula.outcome.column:
+            raise ValueError(f"The outcome {both[0]!r} is also a predictor. Remove it there.")
+        return formula, formula.outcome
+
+    @property
+    def expressions(self) -> list[Expression]:
+        outcome = [self.outcome] if self.outcome else []
+        return [*outcome, *self.factors.values(), *self.offsets]
+
+    def read(self, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Columns:
+        """The columns that the formula uses, checked, with their missing values still in."""
+        unmarked = _columns_of(e for e in self.expressions if not e.is_marked)
+        factors = {e.column: e.is_marked for e in self.factors.values()}
+        columns = {}
+        for name in self.columns if names is None else names:
+            values = column_of(frame, name)
+            is_text = not pd.api.types.is_numeric_dtype(values)
+            is_factor = name in factors and (factors[name] or is_text)
+            # Reading every level of a long id column is slow; short ones are caught later.
+            if names is None and len(values) > 20_000 and is_factor:
+                refuse_identifier(values, name, "a factor")
+            columns[name] = read_column(values, name, as_factor=name not in unmarked)
+        return columns
+
+
+def quoted(name: Any) -> str:
+    return name if str(name).isidentifier() else f"Q({str(name)!r})"
+
+
+def _columns_of(expressions: Iterable[Expression]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name for e in expressions for name in e.columns))
+
+
+def complete_rows(columns: Columns, size: int) -> Array:
+    """Judged on the raw columns, since I(x > 1) would turn NaN into False."""
+    complete = np.ones(size, dtype=bool)
+    for column in columns.values():
+        complete &= ~is_missing(column)
+    return complete
+
+
+def fitted_rows(columns: Columns, rows: Array) -> Columns:
+    """The columns on the rows that are used, without the levels that those lack."""
+    if all(len(column) == len(rows) for column in columns.values()):
+        return columns
+    kept = take(columns, rows)
+    return {n: c.trimmed() if isinstance(c, Coded) else c for n, c in kept.items()}
+
+
+def require_complete(columns: Columns, purpose: str) -> None:
+    for name, column in columns.items():
+        if gaps := int(is_missing(column).sum()):
+            raise ValueError(
+                f"Column {name!r} is missing in {gaps:,} of {len(column):,} rows, but {purpose}. "
+                "Fill it in, or give the unknown values a level of their own."
+            )

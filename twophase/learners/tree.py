@@ -1,0 +1,94 @@
+"""One tree of a random forest, grown by scikit-learn."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from twophase.arrays import Array, ratio
+from twophase.checks import OptionError, whole_number
+from twophase.formula.encoder import Encoder
+from twophase.learners.base import Batch, Learner
+
+
+@dataclass(frozen=True)
+class TreeMember:
+    tree: Any
+    risks: Array  # of each node
+
+    def predict(self, x: Array, offset: Array | float) -> Array:
+        return self.risks[self.tree.apply(x)]
+
+    def generations(self) -> Iterator[tuple[Array, Array]]:
+        """Nodes with their parents, level by level from the root."""
+        left, right = self.tree.children_left, self.tree.children_right
+        nodes = np.zeros(1, dtype=np.intp)
+        while len(parents := nodes[left[nodes] >= 0]):
+            nodes = np.concatenate([left[parents], right[parents]])
+            yield nodes, np.concatenate([parents, parents])
+
+
+@dataclass(frozen=True)
+class Tree(Learner):
+    """The defaults are ranger's for a probability forest, which the paper used."""
+
+    cost_per_row = 10
+
+    min_samples_split: int = 11
+    min_samples_leaf: int = 1
+    max_features: Any = "sqrt"
+    max_depth: int | None = None
+    _centre: Any = 0.0
+    _scale: Any = 1.0
+
+    def __post_init__(self) -> None:
+        whole_number("min_samples_split", self.min_samples_split, 2)
+        whole_number("min_samples_leaf", self.min_samples_leaf)
+        if self.max_depth is not None:
+            whole_number("max_depth", self.max_depth)
+        if isinstance(self.max_features, str) and self.max_features not in ("sqrt", "log2"):
+            raise OptionError("max_features must be 'sqrt', 'log2', a number or a fraction.")
+
+    @property
+    def description(self) -> str:
+        text = f"random forest, max_features={self.max_features}"
+        text += f", min_samples_split={self.min_samples_split}"
+        text += f", min_samples_leaf={self.min_samples_leaf}"
+        return text + (f", max_depth={self.max_depth}" if self.max_depth else "")
+
+    def adapted(self, encoder: Encoder, real: Batch, *, bagged: bool) -> "Tree":
+        # scikit-learn splits in single precision, and treats gaps below 1e-7 as ties.
+        centre = np.median(real.x, axis=0)
+        spread = np.abs(real.x - centre)
+        typical = np.median(spread, axis=0)
+        scale = ratio(1.0, np.where(typical > 0, typical, spread.max(axis=0)))
+        return replace(self, _centre=centre, _scale=scale)
+
+    def prepare(self, x: Array) -> Array:
+        scaled = (x - self._centre) * self._scale
+        return np.clip(scaled, -1e30, 1e30, out=scaled).astype(np.float32)
+
+    def fit(self, batch: Batch, rng: np.random.Generator) -> TreeMember:
+        from sklearn.tree import DecisionTreeRegressor
+
+        mass = batch.mass
+        total = len(batch.y) if mass is None else mass.sum()
+        # For a 0/1 outcome, squared error splits as the Gini index does.
+        tree = DecisionTreeRegressor(
+            max_features=self.max_features,
+            max_depth=self.max_depth,
+            min_samples_split=int(self.min_samples_split) if mass is None else 2,
+            min_weight_fraction_leaf=min(0.5, (self.min_samples_leaf - 1e-6) / total),
+            random_state=int(rng.integers(2**31)),
+        )
+        nodes = tree.fit(batch.x, batch.y, mass, check_input=False).tree_
+        member = TreeMember(nodes, np.clip(nodes.value[:, 0, 0], 0, 1))
+        if mass is not None:
+            # scikit-learn sizes nodes in distinct rows. Undoing the splits of light nodes gives
+            # the tree that copies would have given.
+            light = nodes.weighted_n_node_samples < self.min_samples_split - 1e-6
+            for children, parents in member.generations():
+                undone = light[parents]
+                member.risks[children[undone]] = member.risks[parents[undone]]
+        return member

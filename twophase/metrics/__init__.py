@@ -1,0 +1,1 @@
+"""Metrics of given scores, through the design's variance."""

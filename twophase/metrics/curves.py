@@ -1,0 +1,172 @@
+"""ROC, calibration and decision curves, with the design's intervals."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import proportion, whole_number
+from twophase.design.base import Design
+from twophase.display import curves
+from twophase.display.estimates import interval
+from twophase.display.summary import Summary, Tabular
+from twophase.metrics.performance import Metric, benefit, check_risks, mean_of, share
+from twophase.metrics.ranking import Ranking
+from twophase.metrics.scored import Outcomes, read_scored
+
+
+def _limits(outcomes: Outcomes, metric: Metric, name: str, prefix: str = "") -> dict[str, float]:
+    se = outcomes.standard_error(metric.influence)
+    lower, upper = interval(metric.estimate, se, outcomes.df, 0.05, metric.scale)
+    return {
+        name: metric.estimate,
+        f"{prefix}se": se,
+        f"{prefix}lower": lower,
+        f"{prefix}upper": upper,
+    }
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Curve(Tabular):
+    """A curve, as a table and a figure."""
+
+    kind: str
+    frame: pd.DataFrame
+    outcomes: Outcomes
+
+    def summary(self) -> Summary:
+        """The points of the curve."""
+        title = curves.TITLES[self.kind]
+        return Summary(title, self.frame, self.outcomes.facts, self.outcomes.notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the curve, and return the axes."""
+        return curves.PLOTS[self.kind]({"model": self.frame}, ax)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class ROCCurve(Curve):
+    """Sensitivity and specificity at every distinct score."""
+
+    score: Array
+
+    def intervals(self, thresholds: Sequence[float] | None = None) -> pd.DataFrame:
+        """Pointwise 95% limits at some thresholds; by default up to 20, spread along the curve."""
+        if thresholds is None:
+            along = (self.frame["sensitivity"] + 1 - self.frame["specificity"]).to_numpy()
+            picked = np.searchsorted(along, np.linspace(0, 2, 22)[1:-1])
+            thresholds = list(self.frame.index[np.unique(picked)])
+        outcomes, y, rows = self.outcomes, self.outcomes.y, []
+        for threshold in thresholds:
+            called = self.score >= threshold
+            row = _limits(outcomes, share(outcomes, called, y), "sensitivity", "sensitivity_")
+            rows.append(
+                row | _limits(outcomes, share(outcomes, ~called, ~y), "specificity", "specificity_")
+            )
+        return pd.DataFrame(rows, pd.Index(thresholds, name="threshold"))
+
+
+def roc_points(outcomes: Outcomes, score: Array) -> pd.DataFrame:
+    order, starts, cases, controls = Ranking.of(outcomes.y, score, outcomes.design_weights)
+    thresholds = score[order if starts is None else order[starts]]
+    found, alarms = (np.append(0, np.cumsum(each[::-1])) for each in (cases, controls))
+    columns = {"sensitivity": found / found[-1], "specificity": 1 - alarms / alarms[-1]}
+    return pd.DataFrame(columns, pd.Index(np.append(np.inf, thresholds[::-1]), name="threshold"))
+
+
+def calibration_points(outcomes: Outcomes, risk: Array, bins: int = 10) -> pd.DataFrame:
+    """Groups of equal population share. Tied risks stay together."""
+    distinct, positions = np.unique(check_risks(risk), return_inverse=True)
+    mass = np.bincount(positions, outcomes.weights) / outcomes.weights.sum()
+    groups = ((np.cumsum(mass) - mass / 2) * bins).astype(np.intp)
+    groups = positions if len(distinct) <= bins else groups[positions]
+    rows = []
+    for group in np.unique(groups):
+        inside = groups == group
+        weights = outcomes.weights[inside]
+        row = {"rows": len(weights), "predicted": weights @ risk[inside] / weights.sum()}
+        rows.append(row | _limits(outcomes, share(outcomes, outcomes.y, inside), "observed"))
+    return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="group"))
+
+
+def decision_points(
+    outcomes: Outcomes, risk: Array, thresholds: Sequence[float] | None = None
+) -> pd.DataFrame:
+    prevalence = mean_of(outcomes, outcomes.y).estimate
+    if thresholds is None:  # the range in which a decision is open: up to five times the odds
+        odds = 5 * prevalence / (1 - prevalence)
+        thresholds = list(np.linspace(0, odds / (1 + odds), 41)[1:])
+    cuts = [proportion("A threshold", cut) for cut in np.atleast_1d(thresholds).tolist()]
+    check_risks(risk)
+    rows = [
+        _limits(outcomes, benefit(outcomes, risk >= cut, cut), "net_benefit")
+        | {"treat_all": prevalence - (1 - prevalence) * cut / (1 - cut)}
+        for cut in cuts
+    ]
+    return pd.DataFrame(rows, pd.Index(cuts, name="threshold"))
+
+
+POINTS: Mapping[str, Any] = {
+    "roc": roc_points,
+    "calibration": calibration_points,
+    "decision": decision_points,
+}
+
+
+def roc_curve(y: Any, score: Any, design: Design | None = None, *, event: Any = None) -> ROCCurve:
+    """The ROC curve. Arguments are as in `auc`.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> tp.roc_curve([0, 0, 1, 1], [1, 3, 2, 4]).to_frame()["sensitivity"].tolist()
+    [0.0, 0.5, 0.5, 1.0, 1.0]
+    """
+    outcomes, (values,) = read_scored(y, {"score": score}, design, event)
+    return ROCCurve("roc", roc_points(outcomes, values), outcomes, values)
+
+
+def calibration_curve(
+    y: Any, risk: Any, design: Design | None = None, *, bins: int = 10, event: Any = None
+) -> Curve:
+    """Observed against predicted risk, in `bins` groups of equal population share.
+
+    The other arguments are as in `auc`.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> curve = tp.calibration_curve([0, 0, 1, 1, 0, 1], [0.3, 0.3, 0.3, 0.6, 0.6, 0.6])
+    >>> curve.to_frame()["observed"].round(2).tolist()
+    [0.33, 0.67]
+    """
+    outcomes, (values,) = read_scored(y, {"risk": risk}, design, event)
+    points = calibration_points(outcomes, values, whole_number("bins", bins))
+    return Curve("calibration", points, outcomes)
+
+
+def net_benefit(
+    y: Any,
+    risk: Any,
+    design: Design | None = None,
+    *,
+    thresholds: Sequence[float] | None = None,
+    event: Any = None,
+) -> Curve:
+    """The decision curve: the net benefit of treating where ``risk >= threshold``.
+
+    By default, 40 thresholds up to five times the population's odds. The other arguments are as
+    in `auc`.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> curve = tp.net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.7, 0.8], thresholds=[0.5])
+    >>> curve.to_frame()["net_benefit"].tolist()
+    [0.25]
+    """
+    outcomes, (values,) = read_scored(y, {"risk": risk}, design, event)
+    return Curve("decision", decision_points(outcomes, values, thresholds), outcomes)

@@ -1,0 +1,5 @@
+from twophase.models.prior import PriorCorrection
+
+
+class BlendedCorrection(PriorCorrection):
+    method = "blend"

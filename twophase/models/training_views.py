@@ -1,0 +1,107 @@
+"""A correction's training sets, as tables and as a figure."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from twophase.arrays import Array
+from twophase.checks import OptionError, listing
+from twophase.display import figures
+from twophase.formula.columns import Coded
+from twophase.limits import MAX_TRAINING_ROWS
+from twophase.models.data import ModelData
+from twophase.models.ensemble import Ensemble
+from twophase.resampling.training import TrainingSet
+
+
+def _group_labels(data: ModelData) -> list[str]:
+    observed, strata = data.observed, data.core.strata
+    holds_outcome = strata.outcome_variable(observed.y, observed.cells) is not None
+    labels = []
+    for rows in observed.members:
+        parts = [strata.label(observed.cells[rows[0]])] if strata.variables else []
+        if not holds_outcome:
+            parts.append("cases" if observed.y[rows[0]] else "controls")
+        labels.append(", ".join(parts))
+    return labels
+
+
+def training_table(data: ModelData, ensemble: Ensemble) -> pd.DataFrame:
+    """For each stratum: its rows, their mean weight, and its rows in the first training set."""
+    groups, first = data.observed.groups, ensemble.training_set(0)
+    sampled = np.bincount(groups)
+    columns = {
+        "sampled": sampled,
+        "design weight": np.bincount(groups, data.observed.weights) / sampled,
+        "training weight": np.bincount(groups, ensemble.correction.weights) / sampled,
+        "rows in set 0": np.bincount(groups[first.rows], first.counts, len(sampled)).round(),
+    }
+    frame = pd.DataFrame(columns, pd.Index(_group_labels(data), name="stratum"))
+    return frame.astype({"rows in set 0": int})
+
+
+def training_frame(data: ModelData, training: TrainingSet, expand: bool) -> pd.DataFrame:
+    names = [*data.outcome.columns, *data.encoder.formula.predictors]
+    names += sorted(data.observed.stratum_columns)
+    frame = data.core.data[list(dict.fromkeys(names))].iloc[data.sample.rows[training.rows]].copy()
+    for name, column in (training.columns or {}).items():
+        real = data.observed.inputs.columns[name][training.rows]
+        if not isinstance(column, Coded) and not np.array_equal(column, real):  # type: ignore[arg-type]
+            frame[name] = column
+    counts = np.ones(len(frame), dtype=int) if training.counts is None else training.counts
+    for name, values in (("weight", training.weights), ("count", None if expand else counts)):
+        if values is not None:
+            frame[f"training_{name}" if name in frame else name] = values
+    if not expand:
+        return frame
+    if training.size > MAX_TRAINING_ROWS:
+        raise ValueError(
+            f"This training set has {training.size:,.0f} rows, and the limit is "
+            f"{MAX_TRAINING_ROWS:,}. Pass expand=False to get each row once, with its count."
+        )
+    whole = np.diff(np.floor(np.cumsum(counts) + 0.5), prepend=0).astype(np.intp)
+    return frame.iloc[np.repeat(np.arange(len(frame)), whole)]
+
+
+def _quantile_points(values: Array, most: int) -> tuple[Array, Array]:
+    count = min(len(values), most)
+    levels = (np.arange(count) + 0.5) / count
+    return special.ndtri(levels), np.quantile(values, levels, method="hazen")
+
+
+def synthetic_figure(data: ModelData, training: TrainingSet, names: Sequence[str] | None) -> Any:
+    """One panel for each feature and each of the eight largest strata."""
+    observed = data.observed
+    numeric = {
+        name: (real, new)
+        for name, new in (training.columns or {}).items()
+        if not isinstance(real := observed.inputs.columns[name], Coded)
+        and not isinstance(new, Coded)
+        and not np.array_equal(new, real[training.rows])
+    }
+    names = list(numeric)[:6] if names is None else [names] if isinstance(names, str) else names
+    if not names or not set(names) <= set(numeric):
+        raise OptionError(
+            f"The features that are drawn anew are: {listing(numeric, 30) or 'none'}."
+        )
+    shown = np.sort(np.argsort(-np.bincount(observed.groups), kind="stable")[:8])
+    size = (1 + 2.2 * max(len(shown), 2), 1 + 1.9 * len(names))
+    panels = figures.grid(len(names), len(shown), size, sharex=True, sharey="row")
+    labels, groups = _group_labels(data), observed.groups[training.rows]
+    for name, row in zip(names, panels, strict=True):
+        real, new = numeric[name]
+        for group, ax in zip(shown, row, strict=True):
+            points = _quantile_points(real[observed.members[group]], 200)
+            ax.plot(*points, "o", color=figures.COLOURS[0], markersize=2.5, label="real")
+            line = _quantile_points(new[groups == group], 200)
+            ax.plot(*line, color=figures.COLOURS[1], linewidth=1.2, label="synthetic")
+            figures.finish(ax, "Normal quantile" * (name == names[-1]), name * (ax is row[0]))
+    for group, ax in zip(shown, panels[0], strict=True):
+        ax.set_title(figures.label(labels[group], 24), fontsize="small")
+    figure = panels[0, 0].figure
+    handles = panels[0, 0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside upper center", ncols=2, frameon=False)
+    return figure

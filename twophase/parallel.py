@@ -1,0 +1,105 @@
+"""The one loop that runs work in parallel, through joblib."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from twophase.checks import OptionError
+
+T = TypeVar("T")
+
+
+def random_stream(seed: int, *key: int) -> np.random.Generator:
+    """The generator of one task, the same whichever worker runs it."""
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
+
+
+def child_seed(seed: int, *key: int) -> int:
+    return int(random_stream(seed, *key).integers(2**32))
+
+
+@cache
+def _libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def one_blas_thread() -> Any:
+    """BLAS adds in another order on more threads, so results would depend on n_jobs."""
+    return _libraries().limit(limits=1, user_api="blas")
+
+
+def _run(function: Callable[[Any], T], item: Any) -> T:
+    with one_blas_thread():
+        return function(item)
+
+
+@dataclass(frozen=True)
+class Workers:
+    """How to run tasks.
+
+    With ``n_jobs=None``, an enclosing ``joblib.parallel_config`` decides. Without one, work that
+    suits threads uses every core, and other work runs serially.
+    """
+
+    n_jobs: int | None = None
+    progress: bool = True
+
+    def __post_init__(self) -> None:
+        if not (self.n_jobs is None or (isinstance(self.n_jobs, int | np.integer) and self.n_jobs)):
+            raise OptionError(f"n_jobs must be a number of workers, or -1, not {self.n_jobs!r}.")
+
+    def map(
+        self,
+        function: Callable[[Any], T],
+        items: Sequence[Any],
+        *,
+        threads: bool,
+        worthwhile: bool = True,
+        local: bool = False,
+        ordered: bool = True,
+        unit: str = "",
+    ) -> Iterator[T]:
+        """Results as they come.
+
+        Parameters
+        ----------
+        threads, worthwhile : bool
+            Whether the work suits threads, and whether a task is long enough for one.
+        local : bool
+            Stay in this process, whatever back end is configured.
+        unit : str
+            What a task is called. With it, a bar appears after two seconds.
+        """
+        with one_blas_thread():
+            results: Any = (function(item) for item in items)
+            if self.n_jobs != 1 and len(items) > 1:
+                import joblib
+
+                hints = {"prefer": "threads" if threads else None}
+                hints["require"] = "sharedmem" if local else None
+                backend = joblib.parallel.get_active_backend(**hints)[0]
+                is_threaded = getattr(backend, "uses_threads", False)
+                if worthwhile or not is_threaded:
+                    n_jobs = self.n_jobs or joblib.parallel.get_active_backend()[1]
+                    task = function if is_threaded else partial(_run, function)
+                    results = joblib.Parallel(
+                        n_jobs or (-1 if is_threaded else None),
+                        return_as="generator" if ordered else "generator_unordered",
+                        **hints,
+                    )(joblib.delayed(task)(item) for item in items)
+            with closing(results):
+                if self.progress and unit and len(items) > 1:
+                    from tqdm import tqdm
+
+                    yield from tqdm(results, total=len(items), unit=unit, delay=2, leave=False)
+                else:
+                    yield from results
+
+
+SERIAL = Workers(1, progress=False)

@@ -1,0 +1,1 @@
+"""Choose, draw and judge a phase-two sample before it is measured."""

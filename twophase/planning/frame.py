@@ -1,0 +1,68 @@
+"""A cohort divided into strata, ready to be sampled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array, rows_by_group
+from twophase.design.base import Design, core_of
+from twophase.design.strata import Strata, stratify
+from twophase.design.variance import Stratified
+from twophase.formula.frames import study_frame
+
+
+@dataclass(frozen=True)
+class SamplingFrame:
+    rows: pd.DataFrame
+    strata: Strata
+    cells: Array
+    taken: Array  # rows that earlier waves sampled
+
+    @classmethod
+    def of(
+        cls, cohort: Any, strata: str | Sequence[str], previous: Design | None = None
+    ) -> "SamplingFrame":
+        rows, taken = study_frame(cohort, "cohort"), np.arange(0)
+        if previous is not None:
+            core = core_of(previous)
+            is_plain = isinstance(core.scheme, Stratified) and core.scheme.outcome is None
+            if not (core.cohort and is_plain and _is_same_cohort(core.cohort.frame, rows)):
+                raise ValueError(
+                    "previous= must be an uncalibrated two-phase design drawn from this cohort, "
+                    "with its rows in the same order."
+                )
+            # The earlier design also holds what has been measured since.
+            rows = rows.assign(**dict(core.cohort.frame.items()))
+            taken = core.cohort.rows
+        cells_of, cells = stratify(rows, strata)
+        if previous is not None and len(
+            np.unique([cells[taken], core.scheme.cells], axis=1).T
+        ) > len(np.unique(cells[taken])):
+            raise ValueError(
+                "A later wave's strata must be those of the earlier one, or finer. Keep "
+                f"{' + '.join(core.strata.names)} among them."
+            )
+        return cls(rows, cells_of, cells, taken)
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.cells)
+
+    @property
+    def taken_counts(self) -> Array:
+        return np.bincount(self.cells[self.taken], minlength=len(self.strata))
+
+    @cached_property
+    def members(self) -> list[Array]:
+        return rows_by_group(self.cells, len(self.strata))
+
+
+def _is_same_cohort(before: pd.DataFrame, now: pd.DataFrame) -> bool:
+    if not before.index.equals(now.index):
+        return False
+    complete = [name for name in now.columns if name in before and now[name].notna().all()]
+    return before[complete].equals(now[complete])

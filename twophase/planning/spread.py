@@ -1,0 +1,119 @@
+"""The spread of a target's influence values in each stratum, for Neyman's allocation."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array, ratio
+from twophase.checks import OptionError, choose
+from twophase.design.base import Design, core_of
+from twophase.design.imputation import imputations
+from twophase.design.strata import stratify
+from twophase.design.two_phase import TwoPhaseDesign
+from twophase.estimators.glm import fit_glm
+from twophase.formula.columns import Coded, read_numbers
+from twophase.formula.formula import Formula, require_complete
+from twophase.formula.frames import as_frame, column_of
+from twophase.metrics.ranking import auc_influence
+from twophase.models.data import ModelData
+from twophase.models.weighted import WeightedGLM
+from twophase.parallel import random_stream
+from twophase.planning.frame import SamplingFrame
+
+_IMPUTATIONS = 10
+
+
+def cohort_model(formula: str, rows: pd.DataFrame, event: Any, strata: Any = None) -> ModelData:
+    """A logistic model's data, were everyone measured."""
+    columns = Formula.two_sided(formula, rows.columns)[0].read(rows)
+    require_complete(columns, "planning needs it, or a proxy or random imputation, for everyone")
+    everyone = TwoPhaseDesign(rows, strata, subset=np.ones(len(rows), dtype=bool))
+    return WeightedGLM(formula, everyone, event=event).data
+
+
+def target_influence(data: ModelData, target: Any) -> Array:
+    choose("target", target, [*data.encoder.coding.names, "auc"])
+    observed = data.observed
+    fit = fit_glm(data.basis.x, observed.y, observed.weights, offset=observed.inputs.offset)
+    if target == "auc":
+        return auc_influence(observed.y == 1, fit.eta.round(12), observed.weights)[1]
+    return fit.influence() @ data.basis.transform[data.encoder.coding.names.index(target)]
+
+
+def _squares(values: Array, cells: Array, size: int) -> tuple[Array, Array]:
+    """Each stratum's sum of squares about its mean, and its degrees of freedom."""
+    counts = np.bincount(cells, minlength=size)
+    centred = values - ratio(np.bincount(cells, values, size), counts)[cells]
+    centred[np.abs(centred) < 1e-10 * np.abs(values).max()] = 0
+    return np.bincount(cells, centred**2, size), np.maximum(counts - 1, 0)
+
+
+def cohort_spreads(frame: SamplingFrame, values: Array) -> Array:
+    return np.sqrt(ratio(*_squares(values, frame.cells, len(frame.strata))))
+
+
+def _from_pilot(frame: SamplingFrame, data: ModelData, target: Any) -> Array:
+    strata, cells = stratify(
+        data.core.data, "~ " + " + ".join(v.code for v in frame.strata.variables)
+    )
+    pairs = zip(strata.keys.T, strata.levels, strict=True)
+    cell_of = frame.strata.locate([Coded(key, levels) for key, levels in pairs])
+    if (cell_of < 0).any():
+        raise ValueError(f"The cohort lacks the pilot's stratum {strata.labels(cell_of < 0)}.")
+    z = target_influence(data, target)
+    squares, df = _squares(z, cell_of[cells[data.sample.rows]], len(frame.strata))
+    # One more row of the typical spread, as a small pilot often finds none in a stratum by chance.
+    typical = np.average(ratio(squares, df), weights=frame.sizes * (df > 0)) if df.any() else 0.0
+    return np.sqrt((squares + typical) / (df + 1))
+
+
+def _completed(frame: SamplingFrame, pilot: Design | None, impute: Any, seed: int) -> Any:
+    """Random completions of the cohort."""
+    if not callable(impute):
+        if pilot is None:
+            raise OptionError("A formula in impute= is fitted to a pilot wave, so pass pilot=.")
+        models = imputations(impute, core_of(pilot), frame.rows)
+    for i in range(_IMPUTATIONS):
+        rng = random_stream(seed, i)
+        if callable(impute):
+            yield as_frame(impute(frame.rows.copy(), rng), "What impute= returns").loc[
+                frame.rows.index
+            ]
+        else:
+            drawn = {model.name: model.draw(rng) for model in models}
+            yield frame.rows.assign(
+                **{name: v.to_pandas() if isinstance(v, Coded) else v for name, v in drawn.items()}
+            )
+
+
+def stratum_spreads(
+    frame: SamplingFrame,
+    target: str | None,
+    formula: str | None,
+    pilot: Design | None,
+    impute: Any,
+    event: Any,
+    seed: int,
+) -> Array:
+    if target is None or (formula is None and (pilot or impute)):
+        raise OptionError(
+            "Neyman's allocation needs something to be precise about: formula= with target= (a "
+            "coefficient or 'auc'), target= alone (a column's mean), or sd= for each stratum."
+        )
+    if formula is None:
+        values = read_numbers(column_of(frame.rows, target), target)
+        require_complete({target: values}, "without a pilot the target must be known for everyone")
+        spreads = cohort_spreads(frame, values)
+    elif pilot is not None and impute is None:
+        spreads = _from_pilot(frame, WeightedGLM(formula, pilot, event=event).data, target)
+    else:
+        cohorts = [frame.rows] if impute is None else _completed(frame, pilot, impute, seed)
+        influences = (target_influence(cohort_model(formula, c, event), target) for c in cohorts)
+        spreads = np.sqrt(np.mean([cohort_spreads(frame, z) ** 2 for z in influences], axis=0))
+    if not spreads.any():
+        raise ValueError(
+            f"{target!r} does not vary within any stratum, as happens when the proxies are the "
+            "stratum variables themselves. Use pilot= or impute=, which restore the spread."
+        )
+    return spreads

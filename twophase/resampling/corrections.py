@@ -1,0 +1,137 @@
+"""Corrections that reuse the real rows. Each yields training sets and knows no learner."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from twophase.arrays import Array, group_sums
+from twophase.resampling.training import Observed, TrainingSet
+
+
+def ip_weights(observed: Observed, integer: bool) -> Array:
+    """Weights relative to the smallest (the paper's eq. 2), with a whole total in each stratum.
+
+    Rounding each weight, as the paper does, would turn a ratio of 1.4 into 1.
+    """
+    relative = observed.weights / observed.weights.min()
+    if integer:
+        return np.floor(relative + 0.5 + 1e-9)
+    totals = group_sums(relative, observed.groups, len(observed.members))
+    return relative * (np.floor(totals + 0.5 + 1e-9) / totals)[observed.groups]
+
+
+class Correction(ABC):
+    """A way to make training sets.
+
+    Attributes
+    ----------
+    is_bagged : bool
+        Whether a model averages over many training sets.
+    repeats_rows : bool
+        Whether a learner can recognise the real rows, so that they cannot judge it.
+    notes : list of str
+        What had to be adjusted for these data.
+    """
+
+    is_bagged: ClassVar[bool] = True
+    repeats_rows: ClassVar[bool] = True
+
+    def __init__(self, observed: Observed, weights: Array) -> None:
+        self.observed, self.weights = observed, weights
+        self.notes: list[str] = []
+        self.rows_per_set = len(observed)  # distinct rows, at most
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> TrainingSet: ...
+
+
+class AsSampled(Correction):
+    """Each real row once, with whatever weight it is given."""
+
+    is_bagged = False
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        is_flat = np.allclose(self.weights, 1, rtol=1e-12, atol=0)
+        return TrainingSet(np.arange(len(self.weights)), None, None if is_flat else self.weights)
+
+
+class Oversampling(Correction):
+    """Each row as often as its weight says."""
+
+    is_bagged = False
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        rows = np.concatenate(self.observed.members)
+        return TrainingSet(rows, self.weights[rows])
+
+
+class Bagging(Correction):
+    """n draws with replacement, in proportion to the weights."""
+
+    def __init__(self, observed: Observed, weights: Array) -> None:
+        super().__init__(observed, weights)
+        share = weights @ observed.y / weights.sum()
+        self._rare, self._share = observed.y == (share < 0.5), min(share, 1 - share)
+        self._chance = -np.expm1(len(weights) * np.log1p(-self._share))
+        if self._chance < 0.5:
+            self.notes.append(
+                f"Only {self._chance:.2%} of bags would hold both classes, so each is drawn "
+                "conditional on that, and its rarer class is weighted down to match."
+            )
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        size = len(self.weights)
+        if self._chance >= 0.5:
+            return TrainingSet.from_counts(rng.multinomial(size, self.weights / self.weights.sum()))
+        first = int(np.log1p(-rng.random() * self._chance) / np.log1p(-self._share))
+        rare = 1 + rng.binomial(size - first - 1, self._share)
+        counts = np.zeros(size, dtype=np.int64)
+        for rows, number in ((self._rare, rare), (~self._rare, size - rare)):
+            counts[rows] = rng.multinomial(number, self.weights[rows] / self.weights[rows].sum())
+        return TrainingSet.from_counts(counts, np.where(self._rare, self._chance, 1.0))
+
+
+class Costing(Correction):
+    """Rejection sampling, conditional on every stratum being there.
+
+    The condition over-represents rare strata, so their rows are weighted by the stratum's
+    chance of being there.
+    """
+
+    def __init__(self, observed: Observed, weights: Array) -> None:
+        super().__init__(observed, weights)
+        self._acceptance = weights / weights.max()
+        with np.errstate(divide="ignore"):
+            log_rejected = np.log1p(-self._acceptance)
+        # The chance that a stratum has an accepted row among its first so many.
+        self._reached = [-np.expm1(np.cumsum(log_rejected[rows])) for rows in observed.members]
+        chances = np.array([reached[-1] for reached in self._reached])[observed.groups]
+        self._row_weights = None if chances.min() > 1 - 1e-6 else chances
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        accepted = rng.random(len(self.weights)) < self._acceptance
+        for rows, reached in zip(self.observed.members, self._reached, strict=True):
+            first = np.searchsorted(reached, rng.random() * reached[-1])
+            accepted[rows[:first]], accepted[rows[first]] = False, True
+        return replace(TrainingSet.from_counts(accepted, self._row_weights), counts=None)
+
+
+class Bootstrapped(Correction):
+    """A forest's own bootstrap, of a correction that makes a single training set."""
+
+    def __init__(self, single: Correction, rng: np.random.Generator) -> None:
+        super().__init__(single.observed, single.weights)
+        self.notes, self._whole = single.notes, single.draw(rng)
+        self.rows_per_set = single.rows_per_set
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        whole, size = self._whole, len(self._whole.rows)
+        if whole.counts is None:
+            counts = np.bincount(rng.integers(size, size=size), minlength=size)
+        else:
+            counts = rng.multinomial(round(whole.size), whole.counts / whole.size)
+        drawn = TrainingSet.from_counts(counts, whole.weights)
+        columns = whole.columns and {n: c[drawn.rows] for n, c in whole.columns.items()}
+        return replace(drawn, rows=whole.rows[drawn.rows], columns=columns)

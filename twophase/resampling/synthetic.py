@@ -1,0 +1,204 @@
+"""Corrections that make new rows within each stratum."""
+
+from abc import abstractmethod
+from collections.abc import Collection
+
+import numpy as np
+
+from twophase.arrays import Array, group_sums
+from twophase.checks import counted
+from twophase.formula.columns import Coded, Columns, take
+from twophase.formula.encoder import undefined_rows
+from twophase.limits import check_matrix
+from twophase.resampling.corrections import Correction
+from twophase.resampling.distributions import Distribution
+from twophase.resampling.features import Features
+from twophase.resampling.stratum_model import StratumModel, continuous_values, discrete_indicators
+from twophase.resampling.training import Observed, TrainingSet
+
+Drawn = tuple[Array, dict[str, Array]]  # real rows to copy, and the columns to replace in them
+
+
+def _capped(targets: Array, least: Array, most_rows: int) -> Array:
+    """Lower the largest strata to a common size, until the total fits."""
+    if targets.sum() <= most_rows:
+        return targets
+    ordered = np.sort(targets)
+    levels = (most_rows - np.cumsum(ordered) + ordered) / np.arange(len(ordered), 0, -1)
+    level = levels[np.argmax(levels < ordered)]
+    return np.maximum(np.minimum(targets, int(level)), least)
+
+
+class Synthetic(Correction):
+    """n′ rows, as many from each stratum as its weights add up to."""
+
+    def __init__(
+        self, observed: Observed, weights: Array, max_rows: int, continuous: Collection[str]
+    ) -> None:
+        super().__init__(observed, weights)
+        self.features = Features.of(observed, continuous)
+        sampled = np.bincount(observed.groups)
+        targets = np.rint(group_sums(weights, observed.groups, len(sampled))).astype(np.int64)
+        self.sizes = _capped(targets, sampled, max_rows)
+        self.rows_per_set = int(self.sizes.sum())
+        check_matrix(self.rows_per_set, observed.inputs.x.shape[1], "the synthetic rows")
+        self._row_weights = None
+        if (self.sizes < targets).any():
+            stands_for = targets / self.sizes
+            self._row_weights = np.repeat(stands_for / stands_for.max(), self.sizes)
+            self.notes.append(
+                f"A full training set would have {targets.sum():,} rows. The largest strata are "
+                f"thinned to max_rows={max_rows:,}, and weighted to keep their share."
+            )
+
+    @abstractmethod
+    def _draw_stratum(self, group: int, rng: np.random.Generator) -> Drawn: ...
+
+    def _repeated(self, group: int, rng: np.random.Generator) -> Array:
+        """Positions in the stratum, each repeated by its weight, with fractions settled at random."""
+        edges = np.cumsum(self.weights[self.observed.members[group]])
+        size = self.sizes[group]
+        reached = np.floor(edges * (size / edges[-1]) + rng.uniform(0.01, 0.99)).astype(np.intp)
+        return np.repeat(np.arange(len(edges)), np.diff(reached, prepend=0))
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        parts = [self._draw_stratum(group, rng) for group in range(len(self.sizes))]
+        rows = np.concatenate([donors for donors, _ in parts])
+        real = self.observed.inputs.columns
+        columns = take({name: real[name] for name in self.features.discrete}, rows)
+        for name in self.features.continuous:
+            pieces = [new[name] if name in new else real[name][donors] for donors, new in parts]
+            columns[name] = np.concatenate(pieces)  # type: ignore[arg-type]
+        self._restore_undefined(columns, rows)
+        return TrainingSet(rows, None, self._row_weights, {name: columns[name] for name in real})
+
+    def _restore_undefined(self, columns: Columns, rows: Array) -> None:
+        """No scale of one column keeps log(a - b) defined, so such a row keeps its real values."""
+        formula, real = self.observed.encoder.formula, self.observed.inputs.columns
+        wrong = np.zeros(len(rows), dtype=bool)
+        for expression in (*formula.factors.values(), *formula.offsets):
+            scales = [self.features.continuous.get(name) for name in expression.columns]
+            if expression.column is None and (len(scales) > 1 or scales == ["rank"]):
+                wrong |= undefined_rows(expression.evaluate(columns)[0])
+        if wrong.any():
+            for name, column in columns.items():
+                if not isinstance(column, Coded):
+                    column[wrong] = real[name][rows[wrong]]
+
+
+class FromDistribution(Synthetic):
+    """With a distribution fitted to each stratum."""
+
+    def __init__(
+        self,
+        observed: Observed,
+        weights: Array,
+        max_rows: int,
+        continuous: Collection[str],
+        distribution: Distribution,
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(observed, weights, max_rows, continuous)
+        self.models = [
+            StratumModel(
+                observed,
+                self.features,
+                rows,
+                distribution,
+                rng,
+                given_discrete=not self.repeats_rows,
+            )
+            for rows in observed.members
+        ]
+        if shrunk := sum(model.is_shrunk for model in self.models):
+            self.notes.append(
+                f"In {shrunk} of {len(self.models)} strata there are no more rows than continuous "
+                "features, so their covariance is shrunk towards its diagonal."
+            )
+
+
+class StochasticOversampling(FromDistribution):
+    """Algorithm 1: copies, plus the noise of eq. 9 that restores each stratum's covariance."""
+
+    def _draw_stratum(self, group: int, rng: np.random.Generator) -> Drawn:
+        model, size = self.models[group], self.sizes[group]
+        positions = self._repeated(group, rng)
+        copies = size / len(model.rows)
+        if not model.names or copies <= 1:
+            return model.rows[positions], {}
+        noise = (model.sample(size, rng) - model.mean) * np.sqrt((copies - 1) / (size - 1))
+        noise += np.take(model.values.T, positions, axis=1).T
+        return model.rows[positions], model.columns(noise)
+
+
+class ParametricBagging(FromDistribution):
+    """Algorithm 2: fresh draws from each stratum's fitted distribution."""
+
+    repeats_rows = False
+
+    def _draw_stratum(self, group: int, rng: np.random.Generator) -> Drawn:
+        model, size = self.models[group], self.sizes[group]
+        positions = np.zeros(size, dtype=np.intp)
+        if model.has_discrete:
+            positions = np.repeat(np.arange(len(model.rows)), rng.multinomial(size, model.weights))
+        if not model.names:
+            return model.rows[positions], {}
+        values = model.sample(size, rng)
+        if model.shifts is not None:
+            values = values + np.take(model.shifts.T, positions, axis=1).T
+        return model.rows[positions], model.columns(values)
+
+
+class SMOTE(Synthetic):
+    """The real rows, and points between each and its nearest neighbours in the stratum."""
+
+    is_bagged = False
+
+    def __init__(
+        self,
+        observed: Observed,
+        weights: Array,
+        max_rows: int,
+        continuous: Collection[str],
+        k: int,
+    ) -> None:
+        super().__init__(observed, weights, max_rows, continuous)
+        grown = [
+            len(rows) for rows, n in zip(observed.members, self.sizes, strict=True) if n > len(rows)
+        ]
+        if small := [size for size in grown if size <= k]:
+            self.notes.append(
+                f"k={k} is reduced in {len(small)} of {len(self.sizes)} strata, to as few as "
+                f"{counted(min(small) - 1, 'neighbour')}, as they have too few rows."
+            )
+        self.k = k
+
+    def neighbours(self, group: int) -> Array:
+        """Each row's nearest others, with every feature in its own standard deviations."""
+        from scipy.spatial import KDTree
+
+        rows = self.observed.members[group]
+        values = continuous_values(self.observed, self.features, rows).values()
+        scaled = [(v - v.mean()) / v.std() for v in values]
+        # Rounded, so that ties fall the same way in any units.
+        points = np.column_stack(
+            [*scaled, discrete_indicators(self.observed, self.features, rows)]
+        ).round(9)
+        k = min(self.k, len(rows) - 1)
+        nearest = KDTree(points).query(points, k + 1)[1]
+        is_self = nearest == np.arange(len(rows))[:, None]
+        is_self[~is_self.any(axis=1), -1] = True
+        return nearest[~is_self].reshape(len(rows), k)
+
+    def _draw_stratum(self, group: int, rng: np.random.Generator) -> Drawn:
+        rows = self.observed.members[group]
+        bases = self._repeated(group, rng)
+        values = continuous_values(self.observed, self.features, rows)
+        if not values or len(bases) == len(rows):
+            return rows[bases], {}
+        neighbours = self.neighbours(group)
+        others = neighbours[bases, rng.integers(neighbours.shape[1], size=len(bases))]
+        is_copy = np.diff(bases, prepend=-1) == 0
+        gaps = rng.random(len(bases)) * is_copy
+        # Discrete values stay those of the base row: taking the neighbour's would lose rare levels.
+        return rows[bases], {n: v[bases] + gaps * (v[others] - v[bases]) for n, v in values.items()}

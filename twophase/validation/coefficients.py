@@ -1,0 +1,91 @@
+"""The coefficients of several fits, side by side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from twophase.checks import OptionError
+from twophase.display.figures import interval_plot
+from twophase.display.summary import Summary, Tabular, format_number
+from twophase.models.regression_results import RegressionResults
+from twophase.validation.comparison import named_results
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CoefficientComparison(Tabular):
+    """Several coefficient tables.
+
+    Attributes
+    ----------
+    results : dict
+    """
+
+    results: Mapping[Any, RegressionResults]
+    exp: bool
+
+    def _frames(self) -> dict[Any, pd.DataFrame]:
+        return {name: result.to_frame(self.exp) for name, result in self.results.items()}
+
+    @property
+    def _quantity(self) -> str:
+        first = next(iter(self.results.values()))
+        return (first.ratio_name or "") if self.exp else "coefficient"
+
+    def to_frame(self) -> pd.DataFrame:
+        """The numbers, with columns by model and then by quantity."""
+        return pd.concat(self._frames(), axis=1, sort=False)
+
+    def summary(self) -> Summary:
+        """Each coefficient with its standard error, or each ratio with its 95% limits."""
+
+        def cell(row: pd.Series) -> str:
+            if self.exp:
+                spread = f"{row['lower']:.3g} to {row['upper']:.3g}" * pd.notna(row["lower"])
+                return f"{row.iloc[0]:.3g}" + f" ({spread})" * bool(spread)
+            se = format_number(row["se"], "coef")
+            return format_number(row["estimate"], "coef") + f" ({se})" * bool(se)
+
+        cells = {name: frame.apply(cell, axis=1) for name, frame in self._frames().items()}
+        title = f"Each {self._quantity} ({'95% limits' if self.exp else 'standard error'})"
+        notes = [
+            f"{name!r} is not corrected for the sampling design."
+            for name, result in self.results.items()
+            if result.model.method == "none" and result.model.data.observed.weights.std() > 0
+        ]
+        return Summary(title, pd.concat(cells, axis=1, sort=False), notes=notes)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw a forest plot, and return the axes."""
+        frames = {n: f.drop("Intercept", errors="ignore") for n, f in self._frames().items()}
+        xlabel = f"{self._quantity} (95% interval)".capitalize()
+        return interval_plot(frames, xlabel, reference=float(self.exp), log=self.exp, ax=ax)
+
+
+def compare_coefficients(results: Mapping[Any, Any], *, exp: bool = False) -> CoefficientComparison:
+    """Set the coefficients of several fits side by side, as a table and a forest plot.
+
+    Parameters
+    ----------
+    results : dict
+        Fitted GLMs by name.
+    exp : bool
+        Show odds, risk or rate ratios.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    >>> fits = {m: tp.fit("relapse ~ histology", d, method=m) for m in ("none", "weighted")}
+    >>> tp.compare_coefficients(fits).to_frame().shape
+    (2, 12)
+    """
+    checked = {}
+    for name, result in named_results(results).items():
+        if not isinstance(result, RegressionResults):
+            raise OptionError(f"{name!r} has no coefficients. Use compare() for its predictions.")
+        checked[name] = result
+    if exp and len({result.ratio_name for result in checked.values()}) > 1:
+        raise OptionError("exp=True would put different kinds of ratio in one table.")
+    return CoefficientComparison(checked, exp)

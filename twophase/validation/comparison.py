@@ -1,0 +1,255 @@
+"""Several models' predictions, side by side."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import choose, listing, resolve_seed, warn
+from twophase.design.base import Design, core_of
+from twophase.display.curves import PLOTS
+from twophase.display.figures import interval_plot
+from twophase.display.summary import Summary, Tabular
+from twophase.formula.columns import code, recode, take
+from twophase.formula.encoder import evaluate
+from twophase.formula.formula import complete_rows
+from twophase.formula.frames import study_frame
+from twophase.metrics.auc import AUC, AUCTest, paired_test
+from twophase.metrics.curves import POINTS
+from twophase.metrics.performance import Metric, averaged, risk_metrics, tabulate
+from twophase.metrics.scored import Outcomes, read_scored
+from twophase.models.base import Model
+from twophase.models.results import Results
+from twophase.validation.cross_validation import cross_validate, model_of
+
+ADJUSTMENTS = {
+    "bonferroni": "Bonferroni's method",
+    "holm": "Holm's method",
+    "sidak": "Sidak's method",
+    "fdr_bh": "Benjamini and Hochberg's method",
+    "none": "",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Tabular):
+    """Metrics and DeLong tests of several models on the same rows.
+
+    Attributes
+    ----------
+    results : dict
+    reference : str
+    scheme : str
+        What the models were scored on.
+    """
+
+    results: Mapping[Any, Results]
+    outcomes: Outcomes
+    risks: Mapping[Any, Array]  # a row for each repeat
+    reference: Any
+    adjust: str
+    scheme: str
+    warnings: tuple[str, ...] = ()
+
+    @cached_property
+    def _metrics(self) -> dict[Any, dict[str, Metric]]:
+        return {
+            name: averaged(risk_metrics(self.outcomes, repeat) for repeat in risks)
+            for name, risks in self.risks.items()
+        }
+
+    def metrics(self, name: Any) -> Any:
+        """One model's metrics, each with its interval."""
+        metrics = self._metrics[choose("name", name, self.results)]
+        return tabulate(f"Performance of {name}", self.outcomes, metrics)
+
+    def test(self, name: Any) -> AUCTest:
+        """One model's paired DeLong test against the reference, unadjusted."""
+        names = choose("name", name, self.results), self.reference
+        first, second = (self._metrics[each]["AUC"] for each in names)
+        return paired_test(self.outcomes, first[:2], second[:2])
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        rows = []
+        for name, metrics in self._metrics.items():
+            area, test = AUC.of(self.outcomes, *metrics["AUC"][:2]), self.test(name)
+            is_other = name != self.reference
+            rows.append(
+                {
+                    "auc": area.estimate,
+                    **area.conf_int()._asdict(),
+                    "difference": test.difference,
+                    "pvalue": test.pvalue if is_other else np.nan,
+                    "brier": metrics["Brier score"].estimate,
+                    "obs/exp": metrics["observed/expected"].estimate,
+                    "slope": metrics["calibration slope"].estimate,
+                }
+            )
+        table = pd.DataFrame(rows, pd.Index(list(self.results), name="model", tupleize_cols=False))
+        tested = table["pvalue"].notna()
+        if self.adjust != "none" and tested.sum() > 1:
+            from statsmodels.stats.multitest import multipletests
+
+            with np.errstate(divide="ignore"):
+                adjusted = multipletests(table.loc[tested, "pvalue"], method=self.adjust)[1]
+            table.loc[tested, "pvalue"] = adjusted
+        return table
+
+    def summary(self) -> Summary:
+        """One row for each model."""
+        how = f"adjusted by {ADJUSTMENTS[self.adjust]}" if self.adjust != "none" else "unadjusted"
+        facts = [
+            ("Scored on", self.scheme),
+            *self.outcomes.facts,
+            ("Reference", str(self.reference)),
+        ]
+        notes = [
+            *self.warnings,
+            *self.outcomes.notes,
+            "lower and upper are the AUC's 95% limits. pvalue is DeLong's test of its difference "
+            f"from the reference, {how}.",
+            "obs/exp is observed over predicted events, and slope is the calibration slope. Both "
+            "are 1 for calibrated risks.",
+        ]
+        return Summary("Comparison of models", self._table, facts, notes)
+
+    def plot(self, ax: Any = None, *, kind: str = "auc") -> Any:
+        """Draw "auc" intervals, or "roc", "calibration" or "decision" curves; return the axes."""
+        if choose("kind", kind, ["auc", *POINTS]) == "auc":
+            line = self._table["auc"].iloc[list(self.results).index(self.reference)]
+            xlabel = f"AUC (95% interval); the dashed line is {self.reference}"
+            return interval_plot({"": self._table}, xlabel, reference=line, ax=ax)
+        points = {name: POINTS[kind](self.outcomes, risks[0]) for name, risks in self.risks.items()}
+        return PLOTS[kind](points, ax)
+
+
+def named_results(results: Any) -> dict[Any, Results]:
+    is_valid = isinstance(results, Mapping) and len(results) > 0
+    if not (is_valid and all(isinstance(result, Results) for result in results.values())):
+        raise TypeError(
+            'Pass fitted results by name, as in {"logit": fit(...), "forest": fit(...)}.'
+        )
+    return dict(results)
+
+
+def compare(
+    results: Mapping[Any, Results],
+    data: Any = None,
+    reference: Any = None,
+    *,
+    adjust: str | None = "bonferroni",
+    folds: int = 10,
+    repeats: int = 1,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+) -> Comparison:
+    """Compare how well several models predict in the population.
+
+    Parameters
+    ----------
+    results : dict
+        Fitted results by name, all of one outcome.
+    data : DataFrame or Design, optional
+        An unbiased test frame, or a test sample with its own design. Without it the models are
+        cross-validated on shared folds, and must have been fitted to the same rows.
+    reference : optional
+        The name of the model that the others are tested against; by default the first.
+    adjust : {"bonferroni", "holm", "sidak", "fdr_bh", "none"}
+    folds, repeats, seed, n_jobs
+        As in `cross_validate`.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    >>> fits = {f: tp.fit(f"relapse ~ {f}", d) for f in ("stage", "stage + histology")}
+    >>> print(tp.compare(fits, seed=1).test("stage + histology").pvalue < 0.001)
+    True
+    """
+    results = named_results(results)
+    adjust = choose("adjust", adjust or "none", ADJUSTMENTS)
+    reference = (
+        next(iter(results)) if reference is None else choose("reference", reference, results)
+    )
+    models = {name: model_of(result) for name, result in results.items()}
+    for name, model in models.items():
+        _refuse_mismatch(name, model, reference, models[reference], same_rows=data is None)
+    if data is None:
+        seed = resolve_seed(seed)
+        validated = {
+            name: cross_validate(model, folds, repeats=repeats, seed=seed, n_jobs=n_jobs)
+            for name, model in models.items()
+        }
+        risks, first = {n: each.held_out for n, each in validated.items()}, validated[reference]
+        return Comparison(results, first.outcomes, risks, reference, adjust, first.scheme)
+    design = data if isinstance(data, Design) else None
+    frame = core_of(design).data if design else study_frame(data, "The test data")
+    predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
+    outcomes, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
+    warnings = tuple(
+        f"The test data hold the rows that {name!r} was fitted to, so its metrics are optimistic. "
+        "Leave data= out to cross-validate."
+        for name, model in models.items()
+        if _holds_training_rows(model, frame)
+    )
+    for message in warnings:
+        warn(message)
+    risks = {name: np.clip(score, 0, 1)[None] for name, score in zip(results, scores, strict=True)}
+    scheme = "a test sample with its own design" if design else "a test frame, taken as unbiased"
+    return Comparison(results, outcomes, risks, reference, adjust, scheme, warnings)
+
+
+def _refuse_mismatch(
+    name: Any, model: Model, other_name: Any, other: Model, same_rows: bool
+) -> None:
+    a, b = model.data, other.data
+    if (a.outcome.name, str(a.event)) != (b.outcome.name, str(b.event)):
+        raise ValueError(
+            f"{name!r} predicts the outcome {a.outcome.name} = {a.event}, but {other_name!r} "
+            f"predicts {b.outcome.name} = {b.event}. Compare models of one outcome."
+        )
+    if same_rows and not (
+        a.index.equals(b.index)
+        and np.array_equal(a.observed.y, b.observed.y)
+        and np.array_equal(a.observed.cells, b.observed.cells)
+        and np.allclose(a.observed.weights, b.observed.weights, rtol=1e-9, atol=0)
+    ):
+        lost = listing((each.sample.lost for each in (a, b) if each.sample.lost), quote=False)
+        raise ValueError(
+            f"{name!r} and {other_name!r} were not fitted to the same rows with the same design "
+            f"({len(a.sample):,} and {len(b.sample):,} rows{f'; lost: {lost}' * bool(lost)}), so they "
+            "cannot share folds. Use one design and subset, unflag the incomplete rows, or pass "
+            "test data."
+        )
+
+
+def _test_outcome(model: Model, frame: pd.DataFrame) -> Array:
+    """The test rows' outcome, coded as in the fit."""
+    data, outcome = model.data, model.data.outcome
+    columns = data.encoder.formula.read(frame, outcome.columns)
+    complete = complete_rows(columns, len(frame))
+    values = code(evaluate(outcome, take(columns, complete))[0])
+    y = np.full(len(frame), np.nan)
+    y[complete] = recode(values, data.outcome_levels, outcome.name).codes
+    return y
+
+
+def _holds_training_rows(model: Model, frame: pd.DataFrame) -> bool:
+    data = model.data
+    names = [name for name in data.encoder.formula.columns if name in frame]
+    if not (frame.index.is_unique or frame.index.equals(data.index)) or len(frame) < len(
+        data.index
+    ):
+        return False
+    fitted = data.core.data[names].iloc[data.sample.rows]
+    at = (
+        np.arange(len(frame))
+        if frame.index.equals(data.index)
+        else frame.index.get_indexer(data.index)
+    )
+    return bool((at >= 0).all()) and fitted.equals(frame[names].iloc[at])

@@ -1,0 +1,145 @@
+"""Judge a model on the two-phase sample itself."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import OptionError, choose, resolve_seed, whole_number
+from twophase.display.curves import PLOTS
+from twophase.display.estimates import Estimates
+from twophase.display.summary import Summary, Tabular
+from twophase.metrics.auc import AUC
+from twophase.metrics.curves import POINTS
+from twophase.metrics.performance import Metric, averaged, risk_metrics, tabulate
+from twophase.metrics.scored import Outcomes
+from twophase.models.base import Model, held_out_risks
+from twophase.models.results import Results
+from twophase.parallel import child_seed, random_stream
+
+
+def model_of(result: Any) -> Model:
+    """The model behind a result, which must predict a binary outcome."""
+    model = result.model if isinstance(result, Results) else result
+    if not isinstance(model, Model):
+        raise TypeError(f"Expected a result of twophase.fit, not a {type(result).__name__}.")
+    if not np.isin(model.data.observed.y, (0, 1)).all():
+        raise ValueError(f"Validation is for risks, and {model.endog_names!r} is not binary.")
+    return model
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CrossValidation(Tabular):
+    """Held-out risks and their design-based metrics.
+
+    Attributes
+    ----------
+    model : Model
+    seed : int
+    """
+
+    model: Model
+    outcomes: Outcomes
+    dealt: Array  # each repeat's fold of each row
+    held_out: Array  # each repeat's risk of each row
+    seed: int
+
+    def _by_row(self, values: Array, name: str) -> Any:
+        if len(values) == 1:
+            return pd.Series(values[0], self.model.data.index, name=name, copy=True)
+        return pd.DataFrame(values.T, self.model.data.index, copy=True).rename_axis(
+            columns="repeat"
+        )
+
+    @property
+    def risks(self) -> Any:
+        """Each row's held-out risk: a Series, or with repeats a frame with a column for each."""
+        return self._by_row(self.held_out, "risk")
+
+    @property
+    def folds(self) -> Any:
+        """Each row's fold, shaped as `risks` is."""
+        return self._by_row(self.dealt, "fold")
+
+    @cached_property
+    def influences(self) -> dict[str, Metric]:
+        return averaged(risk_metrics(self.outcomes, risks) for risks in self.held_out)
+
+    @property
+    def auc(self) -> AUC:
+        """The population AUC of the held-out risks."""
+        return AUC.of(self.outcomes, *self.influences["AUC"][:2])
+
+    @property
+    def scheme(self) -> str:
+        repeats = f", repeated {len(self.dealt)} times" * (len(self.dealt) > 1)
+        return f"{self.dealt.max() + 1}-fold cross-validation within strata{repeats} (seed {self.seed})"
+
+    @property
+    def metrics(self) -> Estimates:
+        """The AUC, Brier score and calibration, with the design's standard errors."""
+        table = tabulate("Cross-validated performance", self.outcomes, self.influences)
+        model = self.model
+        facts = [("Formula", model.formula), ("Method", model.title), ("Validation", self.scheme)]
+        return replace(table, facts=[*facts, *table.facts])
+
+    def summary(self) -> Summary:
+        """The metrics, and how they were obtained."""
+        return self.metrics.summary()
+
+    def plot(self, ax: Any = None, *, kind: str = "calibration") -> Any:
+        """Draw the first repeat's "calibration", "roc" or "decision" curve, and return the axes."""
+        points = POINTS[choose("kind", kind, POINTS)](self.outcomes, self.held_out[0])
+        return PLOTS[kind]({"held-out risks": points}, ax)
+
+
+def cross_validate(
+    result: Any,
+    folds: int = 10,
+    *,
+    repeats: int = 1,
+    seed: int | None = None,
+    n_jobs: int | None = None,
+) -> CrossValidation:
+    """Estimate how well a model predicts in the population, with no test set.
+
+    Folds are dealt within strata. Each training fold gets its own weights, tuning and
+    resampling, and only real held-out rows are scored, with their design weights.
+
+    Parameters
+    ----------
+    result : Results or Model
+    folds, repeats : int
+        Repeats deal the folds again, and their metrics are averaged.
+    seed : int, optional
+        Without one, a fresh seed is drawn and recorded.
+    n_jobs : int, optional
+        By default, the model's.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    >>> validated = tp.cross_validate(tp.fit("relapse ~ stage + histology", d), seed=1)
+    >>> 0.6 < validated.auc.estimate < 0.75
+    True
+    """
+    model, seed = model_of(result), resolve_seed(seed)
+    data = model.data
+    observed = replace(data.observed, is_binary=True)
+    if whole_number("folds", folds, 2) > len(observed):
+        raise OptionError(f"folds={folds} is more than the {len(observed)} rows.")
+    lost = (f"Left out {data.sample.lost}.",) * bool(data.sample.lost)
+    outcomes = Outcomes(observed.y == 1, data.sample, data.core.description, lost)
+    workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
+    rounds = range(whole_number("repeats", repeats))
+    dealt = np.array([observed.folds(int(folds), random_stream(seed, 0, r)) for r in rounds])
+    threads = model.learner.suits_threads
+    held_out = [
+        held_out_risks(model.train, observed, dealt[r], child_seed(seed, 1, r), workers, threads)
+        for r in rounds
+    ]
+    return CrossValidation(model, outcomes, dealt, np.clip(held_out, 0, 1), seed)
