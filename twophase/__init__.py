@@ -1,6 +1,6 @@
 """Population-scale estimates, risks and validation from case-control and two-phase samples."""
 
-from twophase import datasets
+from twophase import datasets, study
 from twophase.checks import FitError, OptionError, TwoPhaseWarning
 from twophase.design import (
     CaseControlDesign,

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
+
+from twophase.arrays import Array
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart; its yellow is too pale.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -104,3 +107,10 @@ def paired_bars(frame: pd.DataFrame, xlabel: str, ax: Any = None) -> Any:
     ax.margins(x=0.08)
     name_rows(ax, list(frame.index))
     return finish(ax, xlabel, legend=True)
+
+
+def quantile_points(values: Array, most: int) -> tuple[Array, Array]:
+    """The points of a normal quantile plot."""
+    count = min(len(values), most)
+    levels = (np.arange(count) + 0.5) / count
+    return special.ndtri(levels), np.quantile(values, levels, method="hazen")

@@ -31,7 +31,11 @@ class TreeMember:
 
 @dataclass(frozen=True)
 class Tree(Learner):
-    """The defaults are ranger's for a probability forest, which the paper used."""
+    """The defaults are ranger's for a probability forest, which the paper used.
+
+    `shrinkage` pulls each node's risk towards its parent's, as if that many more rows had it
+    (Agarwal et al. 2022).
+    """
 
     cost_per_row = 10
 
@@ -39,12 +43,15 @@ class Tree(Learner):
     min_samples_leaf: int = 1
     max_features: Any = "sqrt"
     max_depth: int | None = None
+    shrinkage: float = 0.0
     _centre: Any = 0.0
     _scale: Any = 1.0
 
     def __post_init__(self) -> None:
         whole_number("min_samples_split", self.min_samples_split, 2)
         whole_number("min_samples_leaf", self.min_samples_leaf)
+        if not self.shrinkage >= 0:
+            raise OptionError(f"shrinkage must be 0 or more, not {self.shrinkage!r}.")
         if self.max_depth is not None:
             whole_number("max_depth", self.max_depth)
         if isinstance(self.max_features, str) and self.max_features not in ("sqrt", "log2"):
@@ -55,6 +62,7 @@ class Tree(Learner):
         text = f"random forest, max_features={self.max_features}"
         text += f", min_samples_split={self.min_samples_split}"
         text += f", min_samples_leaf={self.min_samples_leaf}"
+        text += f", shrinkage={self.shrinkage:g}" * bool(self.shrinkage)
         return text + (f", max_depth={self.max_depth}" if self.max_depth else "")
 
     def adapted(self, encoder: Encoder, real: Batch, *, bagged: bool) -> "Tree":
@@ -84,11 +92,13 @@ class Tree(Learner):
         )
         nodes = tree.fit(batch.x, batch.y, mass, check_input=False).tree_
         member = TreeMember(nodes, np.clip(nodes.value[:, 0, 0], 0, 1))
-        if mass is not None:
+        if mass is not None or self.shrinkage:
             # scikit-learn sizes nodes in distinct rows. Undoing the splits of light nodes gives
             # the tree that copies would have given.
-            light = nodes.weighted_n_node_samples < self.min_samples_split - 1e-6
+            sizes, means = nodes.weighted_n_node_samples, member.risks.copy()
+            kept = (sizes > self.min_samples_split - 1e-6) * sizes / (sizes + self.shrinkage)
             for children, parents in member.generations():
-                undone = light[parents]
-                member.risks[children[undone]] = member.risks[parents[undone]]
+                change = kept[parents] * (means[children] - means[parents])
+                member.risks[children] = member.risks[parents] + change
+            member.risks[member.risks < 1e-15] = 0  # what is left of an exact 0
         return member

@@ -57,8 +57,8 @@ class Model(ABC):
     progress : bool
         Show a bar when an ensemble takes more than two seconds.
     **settings
-        For a forest, `min_samples_split` (11), `min_samples_leaf` (1), `max_features` ("sqrt")
-        and `max_depth`. For naive Bayes, `density` ("kernel" or "gaussian").
+        For a forest, `min_samples_split` (11), `min_samples_leaf` (1), `max_features` ("sqrt"),
+        `max_depth` and `shrinkage` (0). For naive Bayes, `density` ("kernel" or "gaussian").
     """
 
     method: ClassVar[str]
@@ -68,6 +68,7 @@ class Model(ABC):
     takes_any_learner: ClassVar[bool] = True
     default_learner: ClassVar[str] = "glm"
     default_size: ClassVar[int] = 300
+    forest_defaults: ClassVar[dict[str, Any]] = {}
 
     def __init__(
         self,
@@ -90,7 +91,8 @@ class Model(ABC):
         learner = self.default_learner if learner is None else learner
         self._refuse_unknown(settings, learner_options(learner))
         response = read_family(family)
-        self.learner = make_learner(learner, response, settings)
+        defaults = self.forest_defaults if isinstance(learner, str) and learner == "forest" else {}
+        self.learner = make_learner(learner, response, defaults | settings)
         self.is_glm = isinstance(self.learner, GLMLearner)
         self.is_forest = isinstance(self.learner, Tree)
         if not (self.is_glm or self.takes_any_learner):

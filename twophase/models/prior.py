@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from twophase.arrays import Array, ratio
+from twophase.arrays import Array
 from twophase.checks import OptionError, choose
 from twophase.design.base import Design
 from twophase.estimators.glm import GLMFit
 from twophase.estimators.prior import OutcomeTable, prior_covariance
-from twophase.learners.base import Learner
-from twophase.models.base import Predictor, held_out_risks
+from twophase.models.base import Predictor
 from twophase.models.data import ModelData
-from twophase.models.ensemble import Ensemble, fit_ensemble
+from twophase.models.enriched import fit_enriched
+from twophase.models.ensemble import Ensemble
 from twophase.models.outcome_strata import (
     is_selected_on_predictors,
     omission_note,
@@ -24,36 +24,13 @@ from twophase.models.recalibration import Grouping, Shifted
 from twophase.models.regression import Regression, design_covariance, model_covariance, train_glm
 from twophase.models.results import Results, ensemble_text
 from twophase.models.unweighted import Unweighted
-from twophase.parallel import Workers, child_seed, random_stream
-from twophase.resampling.corrections import AsSampled
+from twophase.parallel import Workers
 from twophase.resampling.training import Observed
-
-_FOLDS = 5
 
 
 def _table_covariance(data: ModelData, fit: GLMFit, table: OutcomeTable, kind: str) -> Array:
     data.sample.require_variance()
     return prior_covariance(fit, table, kind)
-
-
-def enriched_ensemble(
-    data: ModelData, learner: Learner, size: int, observed: Observed, seed: int, workers: Workers
-) -> Ensemble:
-    """A learner on the enriched scale, with only the weights that a shift cannot replace."""
-    correction = AsSampled(observed, Grouping(data.core.strata, observed).weights)
-    return fit_ensemble(correction, learner, size, seed, workers)
-
-
-def out_of_bag_risks(ensemble: Ensemble) -> Array:
-    """Each real row's mean risk from the trees that did not see it."""
-    observed = ensemble.correction.observed
-    x = ensemble.learner.prepare(observed.inputs.x)
-    total, count = np.zeros((2, len(observed)))
-    for bag, member in enumerate(ensemble.members):
-        rows = ensemble.out_of_bag(bag)
-        total[rows] += member.predict(x[rows], 0.0)
-        count[rows] += 1
-    return np.where(count > 0, ratio(total, count), observed.y.mean())
 
 
 class PriorCorrection(Unweighted):
@@ -145,15 +122,7 @@ class PriorCorrection(Unweighted):
         return Regression(fit.params, covariance, influence)
 
     def _shifted(self, observed: Observed, seed: int, workers: Workers) -> tuple[Shifted, Ensemble]:
-        train = partial(enriched_ensemble, self.data, self.learner, self.n_estimators)
-        ensemble = train(observed, seed, workers)
-        if self.is_forest:
-            held_out = out_of_bag_risks(ensemble)
-        else:
-            folds = observed.folds(_FOLDS, random_stream(seed, 2))
-            threads = self.learner.suits_threads
-            held_out = held_out_risks(train, observed, folds, child_seed(seed, 3), workers, threads)
-        grouping = Grouping(self.data.core.strata, observed)
+        ensemble, held_out, grouping = fit_enriched(self, observed, seed, workers)
         return Shifted.fit(ensemble, held_out, observed, grouping), ensemble
 
     def fit(self) -> Results:
@@ -163,8 +132,7 @@ class PriorCorrection(Unweighted):
             facts = [("Covariance type", self.cov_type)]
             return self._fit_glm(*self._offsets(self.data.observed), facts=facts, notes=notes)
         shifted, ensemble = self._shifted(self.data.observed, self.seed, self.workers)
-        how = "out-of-bag rows" if self.is_forest else f"{_FOLDS} held-out folds"
-        facts = [("Calibration", f"slope {shifted.slope:.2f} on {how}")]
+        facts = [("Calibration", f"slope {shifted.slope:.2f} on held-out rows")]
         return Results(self, shifted, **ensemble_text(self, ensemble, facts))
 
     def train(self, observed: Observed, seed: int, workers: Workers) -> Predictor:

@@ -80,7 +80,8 @@ class Resampled(Model):
         # Only the mean of the members' risks is needed, and a few members give it.
         is_large = isinstance(ensemble.correction, synthetic.Synthetic)
         size = max(self.n_estimators // (25 if is_large else 5), min(self.n_estimators, 2))
-        folds, threads = observed.folds(5, random_stream(seed, 2)), self.learner.suits_threads
+        folds = observed.folds(5, random_stream(seed, 2), spread_ties=True)
+        threads = self.learner.suits_threads
         held_out, shares = np.empty(len(observed)), []
         train = partial(self._ensemble, size)
         for rows, part in fold_predictors(

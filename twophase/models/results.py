@@ -189,13 +189,13 @@ def ensemble_text(
         ("Training sets", f"{counted(count, noun)} of {rows} rows"),
         ("Seed", str(model.seed)),
     ]
-    warnings = [*ensemble.correction.notes, *ensemble.learner_warnings()]
+    warnings = [*ensemble.correction.warnings, *ensemble.learner_warnings()]
+    notes = [*ensemble.correction.notes, *notes]
     if ensemble.one_class:
-        notes = [
-            *notes,
+        notes.append(
             f"{ensemble.one_class} of {counted(count, noun)} held one class only, and predict that "
-            "class. For so rare an outcome, method='prior' or 'parametric' uses the cases better.",
-        ]
+            "class. For so rare an outcome, method='prior' or 'parametric' uses the cases better."
+        )
     for message in warnings:
         warn(message)
     return {"ensemble": ensemble, "facts": facts, "notes": notes, "warnings": warnings}

@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from twophase.arrays import Array
 from twophase.checks import OptionError, listing
 from twophase.display import figures
 from twophase.formula.columns import Coded
@@ -66,12 +64,6 @@ def training_frame(data: ModelData, training: TrainingSet, expand: bool) -> pd.D
     return frame.iloc[np.repeat(np.arange(len(frame)), whole)]
 
 
-def _quantile_points(values: Array, most: int) -> tuple[Array, Array]:
-    count = min(len(values), most)
-    levels = (np.arange(count) + 0.5) / count
-    return special.ndtri(levels), np.quantile(values, levels, method="hazen")
-
-
 def synthetic_figure(data: ModelData, training: TrainingSet, names: Sequence[str] | None) -> Any:
     """One panel for each feature and each of the eight largest strata."""
     observed = data.observed
@@ -94,9 +86,9 @@ def synthetic_figure(data: ModelData, training: TrainingSet, names: Sequence[str
     for name, row in zip(names, panels, strict=True):
         real, new = numeric[name]
         for group, ax in zip(shown, row, strict=True):
-            points = _quantile_points(real[observed.members[group]], 200)
+            points = figures.quantile_points(real[observed.members[group]], 200)
             ax.plot(*points, "o", color=figures.COLOURS[0], markersize=2.5, label="real")
-            line = _quantile_points(new[groups == group], 200)
+            line = figures.quantile_points(new[groups == group], 200)
             ax.plot(*line, color=figures.COLOURS[1], linewidth=1.2, label="synthetic")
             figures.finish(ax, "Normal quantile" * (name == names[-1]), name * (ax is row[0]))
     for group, ax in zip(shown, panels[0], strict=True):

@@ -31,7 +31,7 @@ class Correction(ABC):
         Whether a model averages over many training sets.
     repeats_rows : bool
         Whether a learner can recognise the real rows, so that they cannot judge it.
-    notes : list of str
+    notes, warnings : list of str
         What had to be adjusted for these data.
     """
 
@@ -41,6 +41,7 @@ class Correction(ABC):
     def __init__(self, observed: Observed, weights: Array) -> None:
         self.observed, self.weights = observed, weights
         self.notes: list[str] = []
+        self.warnings: list[str] = []
         self.rows_per_set = len(observed)  # distinct rows, at most
 
     @abstractmethod
@@ -123,7 +124,7 @@ class Bootstrapped(Correction):
 
     def __init__(self, single: Correction, rng: np.random.Generator) -> None:
         super().__init__(single.observed, single.weights)
-        self.notes, self._whole = single.notes, single.draw(rng)
+        self.notes, self.warnings, self._whole = single.notes, single.warnings, single.draw(rng)
         self.rows_per_set = single.rows_per_set
 
     def draw(self, rng: np.random.Generator) -> TrainingSet:

@@ -111,7 +111,7 @@ class FromDistribution(Synthetic):
             for rows in observed.members
         ]
         if shrunk := sum(model.is_shrunk for model in self.models):
-            self.notes.append(
+            self.warnings.append(
                 f"In {shrunk} of {len(self.models)} strata there are no more rows than continuous "
                 "features, so their covariance is shrunk towards its diagonal."
             )
@@ -167,7 +167,7 @@ class SMOTE(Synthetic):
             len(rows) for rows, n in zip(observed.members, self.sizes, strict=True) if n > len(rows)
         ]
         if small := [size for size in grown if size <= k]:
-            self.notes.append(
+            self.warnings.append(
                 f"k={k} is reduced in {len(small)} of {len(self.sizes)} strata, to as few as "
                 f"{counted(min(small) - 1, 'neighbour')}, as they have too few rows."
             )

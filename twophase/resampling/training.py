@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from twophase.arrays import Array, renumber, rows_by_group, take_rows
+from twophase.arrays import Array, ratio, renumber, rows_by_group, take_rows
 from twophase.design.variance import made_up
 from twophase.formula.columns import Columns, take
 from twophase.formula.encoder import Encoder
@@ -71,10 +71,16 @@ class Observed:
             cells=self.cells[rows],
         )
 
-    def folds(self, count: int, rng: np.random.Generator) -> Array:
-        """Each row's fold, dealt in turn within each group, and so within each class too."""
+    def folds(self, count: int, rng: np.random.Generator, *, spread_ties: bool = False) -> Array:
+        """Each row's fold, dealt in turn within each group, and so within each class too.
+
+        `spread_ties` parts identical rows, so that a fold does not take a whole rare pattern.
+        """
+        x, keys = self.inputs.x, rng.random(len(self))
+        if spread_ties:
+            keys = np.sin(1e3 * (x @ ratio(rng.random(x.shape[1]), x.std(axis=0))))
         classes = self.y if self.is_binary else np.zeros(len(self))
-        order = np.lexsort((rng.random(len(self)), self.groups, classes))
+        order = np.lexsort((keys, self.groups, classes))
         folds = np.empty(len(self), dtype=np.intp)
         folds[order] = np.arange(len(self)) % count
         return folds

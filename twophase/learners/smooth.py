@@ -1,0 +1,92 @@
+"""A smooth risk model that chooses its own flexibility: lines, curves and pairwise products."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from twophase.arrays import Array, ratio
+from twophase.estimators.smooth import fit_smooth
+
+_MOST_CURVES, _MOST_PAIRED, _WAVES = 30, 20, 6
+# Prior variances of the coefficients; the data then raise or lower each.
+_INTERCEPT, _LINE, _PRODUCT, _CURVE = 4.0, 0.03, 0.001, 0.001
+
+
+@dataclass(frozen=True)
+class SmoothBasis:
+    """Columns that do not depend on the features' units, and are bounded beyond their range."""
+
+    low: Array
+    high: Array
+    centre: Array
+    scale: Array
+    curves: dict[int, tuple[Array, Array]]  # a feature's values, and their places in [0, 1]
+    paired: Array
+
+    @classmethod
+    def of(cls, x: Array, residuals: Array) -> "SmoothBasis":
+        low, high = x.min(axis=0), x.max(axis=0)
+        is_binary = ((x == low) | (x == high)).all(axis=0)
+        inner = np.quantile(x, [0.002, 0.998], axis=0)
+        keep_range = is_binary | (inner[0] == inner[1])
+        low, high = np.where(keep_range, [low, high], inner)
+        clipped = np.clip(x, low, high)
+        centre = clipped.mean(axis=0)
+        scale = ratio(1.0, np.where(is_binary, (high - low) / 2, clipped.std(axis=0)))
+        z = (clipped - centre) * scale
+        # Only a wide problem is screened, by each feature's linear and quadratic association.
+        signal = sum(
+            ratio(residuals @ v, np.linalg.norm(v, axis=0)) ** 2 for v in (z, z**2 - (z**2).mean(0))
+        )
+        ranked = np.argsort(-signal, kind="stable")
+        curved = sorted([j for j in ranked.tolist() if not is_binary[j]][:_MOST_CURVES])
+        curves = {j: _places(x[:, j]) for j in curved}
+        return cls(low, high, centre, scale, curves, np.sort(ranked[:_MOST_PAIRED]))
+
+    def blocks(self) -> tuple[Array, Array]:
+        """The block of each column, and each block's prior variance."""
+        products = len(self.paired) * (len(self.paired) - 1) // 2
+        sizes = [1, len(self.centre), products, *[_WAVES] * len(self.curves)]
+        variances = [_INTERCEPT, _LINE, _PRODUCT, *[_CURVE] * len(self.curves)]
+        return np.repeat(np.arange(len(sizes)), sizes), np.array(variances)
+
+    def expand(self, x: Array) -> Array:
+        z = ((np.clip(x, self.low, self.high) - self.centre) * self.scale).T
+        bounded = np.clip(z[self.paired], -2.5, 2.5)
+        first, second = np.triu_indices(len(self.paired), 1)
+        # Cosines of falling size: a prior that prefers slow bends.
+        waves = np.arange(1, _WAVES + 1)[:, None]
+        curves = [
+            np.cos(np.pi * waves * np.interp(x[:, j], *curve)) * (2.8 / np.maximum(waves, 2))
+            for j, curve in self.curves.items()
+        ]
+        return np.vstack([np.ones(len(x)), z, bounded[first] * bounded[second], *curves]).T
+
+
+def _places(values: Array) -> tuple[Array, Array]:
+    """Between ranks and normal scores, so that the tails get room without dominating."""
+    distinct, counts = np.unique(values, return_counts=True)
+    ranks = (np.cumsum(counts) - counts / 2) / len(values)
+    scores = special.ndtri(np.clip(ranks, 0.005, 0.995))
+    return distinct, (ranks + scores / 5.2 + 0.5) / 2
+
+
+@dataclass(frozen=True)
+class SmoothModel:
+    """Log-odds relative to an offset."""
+
+    basis: SmoothBasis
+    params: Array
+
+    @classmethod
+    def fit(cls, x: Array, y: Array, weights: Array, offset: Array) -> tuple["SmoothModel", Array]:
+        """The model, and each row's leave-one-out score."""
+        basis = SmoothBasis.of(x, weights * (y - special.expit(offset)))
+        fit = fit_smooth(basis.expand(x), y, weights, offset, *basis.blocks())
+        return cls(basis, fit.params), fit.left_out - offset
+
+    def scores(self, x: Array) -> Array:
+        """In blocks, as the basis is much wider than x."""
+        starts = range(0, len(x), 8192)
+        return np.concatenate([self.basis.expand(x[i : i + 8192]) @ self.params for i in starts])

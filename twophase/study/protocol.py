@@ -1,0 +1,126 @@
+"""One repetition of the paper's experiment: a population, a sample, the fits and a test set."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.design import Design, WeightedDesign
+from twophase.formula.formula import quoted
+from twophase.models.enriched import out_of_bag_risks
+from twophase.models.fit import fit, model_class
+from twophase.models.results import Results
+from twophase.parallel import child_seed, random_stream
+from twophase.planning.sampling import draw
+from twophase.study.populations import FEATURES, Population, simulate
+from twophase.validation.cross_validation import cross_validate
+
+CLASSIFIERS: dict[str, dict[str, Any]] = {
+    "logistic": {"learner": "glm"},
+    "forest": {"learner": "forest"},
+    "interactions": {"learner": "glm"},
+    # The paper's text describes kernel densities, but its software fits Gaussian ones.
+    "naive_bayes": {"learner": "naive_bayes", "density": "gaussian"},
+}
+SYNTHETIC = ("smote", "stochastic", "parametric")
+CORRECTIONS = ("oversampling", "bagging", "costing", *SYNTHETIC)
+PAPER_METHODS = ("none", *CORRECTIONS, "population")
+OWN_METHODS = {
+    "logistic": ("prior", "ml"),
+    "forest": ("prior", "blend", "tuned none", "tuned parametric"),
+    "interactions": ("prior", "ml"),
+    "naive_bayes": ("prior", "blend"),
+}
+METHODS = (*PAPER_METHODS, "prior", "ml", "blend", "tuned none", "tuned parametric")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that a repetition's results depend on, besides its population and number."""
+
+    classifiers: tuple[str, ...]
+    methods: tuple[str, ...]
+    sampled: int
+    population_size: int
+    test_size: int
+    n_estimators: int
+    seed: int
+
+
+@dataclass(frozen=True)
+class Trial:
+    """A two-phase sample, the population that it came from, and unbiased test rows."""
+
+    population: Population
+    rows: pd.DataFrame
+    design: Design
+    test: pd.DataFrame
+    is_simulated: bool
+    settings: Settings
+    seed: int
+
+    @classmethod
+    def drawn(
+        cls, name: str, source: Population | None, repetition: int, settings: Settings
+    ) -> "Trial":
+        """`source` is None for a simulated scenario. A small real one gives a third for testing."""
+        seed = child_seed(settings.seed, zlib.crc32(name.encode()), repetition)
+        test_size, population = settings.test_size, source
+        if population is None:
+            frame = simulate(name, settings.population_size + test_size, seed=seed)
+            population = Population(frame, "y", "exposed", FEATURES)
+        else:
+            test_size = min(test_size, len(population.frame) // 3)
+        order = random_stream(seed, 1).permutation(len(population.frame))
+        test, rows = (population.frame.iloc[np.sort(part)] for part in np.split(order, [test_size]))
+        strata = [population.outcome, population.exposure]
+        design = draw(rows, strata, settings.sampled, seed=child_seed(seed, 2))
+        return cls(population, rows, design, test, source is None, settings, child_seed(seed, 3))
+
+    def _formula(self, classifier: str) -> str:
+        population = self.population
+        terms = " + ".join(quoted(name) for name in (population.exposure, *population.features))
+        return f"{quoted(population.outcome)} ~ ({terms}){'**2' * (classifier == 'interactions')}"
+
+    def _options(self, classifier: str, method: str, n_jobs: int | None) -> dict[str, Any]:
+        options = CLASSIFIERS[classifier] | {"seed": self.seed, "n_jobs": n_jobs, "progress": False}
+        options["n_estimators"] = self.settings.n_estimators
+        if method in CORRECTIONS:
+            options |= {"integer_weights": True, "recalibrate": False}
+        if method in SYNTHETIC and self.is_simulated:
+            options["continuous"] = FEATURES  # the paper perturbs even Bernoulli features
+        return options
+
+    def _tuned_leaf(self, formula: str, method: str, options: dict[str, Any]) -> int:
+        """The forest's leaf size, chosen on the sample alone."""
+
+        def loss(leaf: int) -> float:
+            small = options | {
+                "min_samples_leaf": leaf,
+                "n_estimators": 50 if method == "none" else 4,
+            }
+            model = model_class(method, "forest")(formula, self.design, **small)
+            if method != "none":
+                return -cross_validate(model, 3, seed=self.seed).auc.estimate
+            ensemble = model.fit().ensemble
+            assert ensemble
+            return float(np.mean((out_of_bag_risks(ensemble) - model.data.observed.y) ** 2))
+
+        return min((1, 5, 10, 20, 40) if method == "none" else (1, 20, 100, 400), key=loss)
+
+    def fits(self, classifier: str, n_jobs: int | None = 1) -> Iterator[tuple[str, Results]]:
+        """Each method that the settings name and that applies to the classifier."""
+        formula = self._formula(classifier)
+        for name in self.settings.methods:
+            if name not in (*PAPER_METHODS, *OWN_METHODS[classifier]):
+                continue
+            method, design = name.removeprefix("tuned "), self.design
+            if name == "population":
+                method, design = "none", WeightedDesign(self.rows, weights=np.ones(len(self.rows)))
+            options = self._options(classifier, method, n_jobs)
+            if name.startswith("tuned "):
+                options["min_samples_leaf"] = self._tuned_leaf(formula, method, options)
+            yield name, fit(formula, design, method=method, **options)
