@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twophase.arrays import Array, cross_product
+from twophase.arrays import Array, cross_product, group_sums
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.linear import invert, row_variances
 
@@ -17,7 +17,13 @@ class SmoothFit(NamedTuple):
 
 
 def fit_smooth(
-    x: Array, y: Array, weights: Array, offset: Array, blocks: Array, variances: Array
+    x: Array,
+    y: Array,
+    weights: Array,
+    offset: Array,
+    groups: Array,
+    blocks: Array,
+    variances: Array,
 ) -> SmoothFit:
     """Alternate Newton steps with MacKay's (1992) update of each block's prior variance.
 
@@ -39,5 +45,10 @@ def fit_smooth(
         params, eta = params + fraction * step, eta + fraction * change
         determined = np.bincount(blocks, 1 - penalty * bread.diagonal(), len(variances))
         current = (np.bincount(blocks, params**2, len(variances)) + variances) / (determined + 1)
-    spread = weights * row_variances(x, bread)
+    # The design fixes each group's share of cases, so leaving a row out must not change it.
+    size, information = int(groups.max()) + 1, weights * curvature
+    means = (
+        group_sums((x.T * information).T, groups, size) / np.bincount(groups, information)[:, None]
+    )
+    spread = weights * row_variances(x - means[groups], bread)
     return SmoothFit(params, eta - spread * residual / np.maximum(1 - spread * curvature, 0.05))

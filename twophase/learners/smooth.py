@@ -74,16 +74,17 @@ def _places(values: Array) -> tuple[Array, Array]:
 
 @dataclass(frozen=True)
 class SmoothModel:
-    """Log-odds relative to an offset."""
+    """Log-odds relative to each group's own."""
 
     basis: SmoothBasis
     params: Array
 
     @classmethod
-    def fit(cls, x: Array, y: Array, weights: Array, offset: Array) -> tuple["SmoothModel", Array]:
+    def fit(cls, x: Array, y: Array, weights: Array, groups: Array) -> tuple["SmoothModel", Array]:
         """The model, and each row's leave-one-out score."""
+        offset = special.logit(np.bincount(groups, y) / np.bincount(groups))[groups]
         basis = SmoothBasis.of(x, weights * (y - special.expit(offset)))
-        fit = fit_smooth(basis.expand(x), y, weights, offset, *basis.blocks())
+        fit = fit_smooth(basis.expand(x), y, weights, offset, groups, *basis.blocks())
         return cls(basis, fit.params), fit.left_out - offset
 
     def scores(self, x: Array) -> Array:

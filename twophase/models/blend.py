@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from twophase.arrays import Array
 from twophase.checks import OptionError
@@ -85,11 +84,10 @@ class BlendedCorrection(Model):
 
     def _blend(self, observed: Observed, seed: int, workers: Workers) -> Blend:
         ensemble, held_out, grouping = fit_enriched(self, observed, seed, workers)
-        groups, learnt = grouping.groups, squeezed_logit(held_out, _MARGIN)
-        offset = special.logit(np.bincount(groups, observed.y) / np.bincount(groups))[groups]
+        learnt = squeezed_logit(held_out, _MARGIN)
         with one_blas_thread():
             smooth, left_out = SmoothModel.fit(
-                observed.inputs.x, observed.y, grouping.weights, offset
+                observed.inputs.x, observed.y, grouping.weights, grouping.groups
             )
         stretch = fit_scores(learnt[:, None], observed, grouping, np.ones(1), 1.0)[0][0]
         scores = np.column_stack([stretch * learnt, left_out])

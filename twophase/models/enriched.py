@@ -9,13 +9,17 @@ from twophase.models.base import Model, held_out_risks
 from twophase.models.ensemble import Ensemble, fit_ensemble
 from twophase.models.recalibration import Grouping
 from twophase.parallel import Workers, child_seed, random_stream
-from twophase.resampling.corrections import AsSampled
+from twophase.resampling.corrections import AsSampled, Correction, StratifiedBootstrap
 from twophase.resampling.training import Observed
 
 
 def _ensemble(model: Model, observed: Observed, seed: int, workers: Workers) -> Ensemble:
     """With only the weights that a shift cannot replace."""
-    correction = AsSampled(observed, Grouping(model.data.core.strata, observed).weights)
+    grouping = Grouping(model.data.core.strata, observed)
+    correction: Correction = AsSampled(observed, grouping.weights)
+    if model.is_forest:
+        cells = 2 * grouping.groups + observed.y.astype(np.intp)
+        correction = StratifiedBootstrap(observed, grouping.weights, cells)
     return fit_ensemble(correction, model.learner, model.n_estimators, seed, workers)
 
 

@@ -22,6 +22,10 @@ def ip_weights(observed: Observed, integer: bool) -> Array:
     return relative * (np.floor(totals + 0.5 + 1e-9) / totals)[observed.groups]
 
 
+def _unless_flat(weights: Array) -> Array | None:
+    return None if np.allclose(weights, 1, rtol=1e-12, atol=0) else weights
+
+
 class Correction(ABC):
     """A way to make training sets.
 
@@ -54,8 +58,25 @@ class AsSampled(Correction):
     is_bagged = False
 
     def draw(self, rng: np.random.Generator) -> TrainingSet:
-        is_flat = np.allclose(self.weights, 1, rtol=1e-12, atol=0)
-        return TrainingSet(np.arange(len(self.weights)), None, None if is_flat else self.weights)
+        return TrainingSet(np.arange(len(self.weights)), None, _unless_flat(self.weights))
+
+
+class StratifiedBootstrap(Correction):
+    """A bootstrap that keeps each group's size.
+
+    Otherwise a tree that lacks a case has fewer cases, and out-of-bag risks point the wrong way.
+    """
+
+    def __init__(self, observed: Observed, weights: Array, groups: Array) -> None:
+        super().__init__(observed, weights)
+        sizes = np.bincount(groups)
+        self._order = np.argsort(groups, kind="stable")
+        self._sizes, self._starts = (np.repeat(v, sizes) for v in (sizes, np.cumsum(sizes) - sizes))
+        self._row_weights = _unless_flat(weights)
+
+    def draw(self, rng: np.random.Generator) -> TrainingSet:
+        rows = self._order[self._starts + rng.integers(self._sizes)]
+        return TrainingSet.from_counts(np.bincount(rows, minlength=len(rows)), self._row_weights)
 
 
 class Oversampling(Correction):
