@@ -1,5 +1,7 @@
 """Population-scale estimates, risks and validation from case-control and two-phase samples."""
 
+from typing import TYPE_CHECKING, Any
+
 from twophase import datasets, study
 from twophase.checks import FitError, OptionError, TwoPhaseWarning
 from twophase.design import (
@@ -9,6 +11,9 @@ from twophase.design import (
     TwoPhaseDesign,
     WeightedDesign,
 )
+from twophase.metrics.auc import auc, delong, delong_joint
+from twophase.metrics.curves import calibration_curve, net_benefit, roc_curve
+from twophase.metrics.performance import classification, performance
 from twophase.models.blend import BlendedCorrection
 from twophase.models.fit import fit
 from twophase.models.likelihood import MaximumLikelihood
@@ -23,13 +28,73 @@ from twophase.models.resampled import (
 )
 from twophase.models.unweighted import Uncorrected
 from twophase.models.weighted import WeightedGLM
-from twophase.version import __version__
-from twophase.metrics.auc import auc, delong, delong_joint
-from twophase.metrics.curves import calibration_curve, net_benefit, roc_curve
-from twophase.metrics.performance import classification, performance
 from twophase.planning.allocation import allocate
 from twophase.planning.power import power
 from twophase.planning.sampling import draw
+from twophase.reporting.characteristics import table_one
+from twophase.reporting.html import report
+from twophase.resampling import Copula, Distribution, Mixture, Normal, StudentT
 from twophase.validation.coefficients import compare_coefficients
 from twophase.validation.comparison import compare
 from twophase.validation.cross_validation import cross_validate
+from twophase.version import __version__
+
+if TYPE_CHECKING:
+    from twophase.classifier import CorrectedClassifier
+
+__all__ = [
+    "BlendedCorrection",
+    "CaseControlDesign",
+    "Copula",
+    "CorrectedClassifier",
+    "Costing",
+    "Design",
+    "Distribution",
+    "FitError",
+    "IPBagging",
+    "IPOversampling",
+    "MaximumLikelihood",
+    "Mixture",
+    "ModifiedSMOTE",
+    "Normal",
+    "OptionError",
+    "ParametricIPBagging",
+    "PriorCorrection",
+    "SelectionModelDesign",
+    "StochasticIPOversampling",
+    "StudentT",
+    "TwoPhaseDesign",
+    "TwoPhaseWarning",
+    "Uncorrected",
+    "WeightedDesign",
+    "WeightedGLM",
+    "__version__",
+    "allocate",
+    "auc",
+    "calibration_curve",
+    "classification",
+    "compare",
+    "compare_coefficients",
+    "cross_validate",
+    "datasets",
+    "delong",
+    "delong_joint",
+    "draw",
+    "fit",
+    "net_benefit",
+    "performance",
+    "power",
+    "report",
+    "roc_curve",
+    "study",
+    "table_one",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # It inherits from scikit-learn, which takes longer to import than all the rest.
+    if name == "CorrectedClassifier":
+        from twophase.classifier import CorrectedClassifier
+
+        return CorrectedClassifier
+    raise AttributeError(f"module 'twophase' has no attribute {name!r}")

@@ -170,7 +170,7 @@ class Design(Tabular):
         >>> import twophase as tp
         >>> cohort = tp.datasets.wilms()
         >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
-        >>> better = d.calibrate("relapse ~ C(stage)*histology", impute="histology ~ local_histology")
+        >>> better = d.calibrate("relapse ~ stage*histology", impute="histology ~ local_histology")
         >>> print(round(better.weights.sum()))
         4088
         """

@@ -19,7 +19,7 @@ def unique_ids(frame: pd.DataFrame, column: str | None, what: str) -> pd.Index:
     if not ids.is_unique:
         raise ValueError(
             f"The ids {listing(ids[ids.duplicated()].unique())} are repeated in {where}. "
-            "Each person must have one row."
+            "Each person must have one row and one id: use an id column, or reset the index."
         )
     if ids.nlevels == 1 and ids.hasnans:
         raise ValueError(f"An id is missing in {where}. Fill it in, or drop the row.")
@@ -63,8 +63,8 @@ def join_measurements(
     unmeasured = added.isna().all(axis=1).to_numpy() & ~np.isin(np.arange(len(data)), positions)
     if unmeasured.any():
         warn(
-            f"{counted(int(unmeasured.sum()), 'sampled row')}, such as {listing(own[unmeasured], 3)}"
-            ", got no measurement. In a fit they will count as not sampled."
+            f"{counted(int(unmeasured.sum()), 'sampled row')} got no measurement, such as "
+            f"{listing(own[unmeasured], 3)}. In a fit they will count as not sampled."
         )
     return data, cohort
 

@@ -46,7 +46,9 @@ class Strata:
 
     def labels(self, cells: Array) -> str:
         """A few of the flagged cells, for a message."""
-        return listing((f"({self.label(h)})" for h in np.flatnonzero(cells)), 4, quote=False)
+        return listing(
+            (f"({self.label(h)})" for h in np.flatnonzero(cells).tolist()), 4, quote=False
+        )
 
     def locate(self, columns: Sequence[Coded]) -> Array:
         """The cell of each row of other data, matched by label; -1 if there is none."""

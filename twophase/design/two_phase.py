@@ -49,7 +49,7 @@ class TwoPhaseDesign(Design):
     [316, 255, 415, 156]
     """
 
-    _ids: pd.Index | None = None
+    _latest: Array | slice = slice(None)  # the last wave's positions among the sampled rows
     _id_column: str | None = None
 
     def __init__(
@@ -86,7 +86,10 @@ class TwoPhaseDesign(Design):
     @property
     def ids(self) -> pd.Index:
         """The ids of the sampled rows; after `draw`, those of the latest wave, to be measured."""
-        return self._core.data.index.copy() if self._ids is None else self._ids.copy()
+        cohort = self._core.cohort
+        if cohort is None:
+            return unique_ids(self._core.data, self._id_column, "the sample").copy()
+        return unique_ids(cohort.frame, self._id_column, "the cohort")[cohort.rows[self._latest]]
 
     def join(self, measured: Any, *, on: str | None = None) -> "TwoPhaseDesign":
         """A new design with phase-two measurements added to the sampled rows.
@@ -123,7 +126,9 @@ def drawn_design(
 ) -> TwoPhaseDesign:
     """The design of a sample that `draw` has just taken from a stratified cohort."""
     design = TwoPhaseDesign.__new__(TwoPhaseDesign)
-    design._ids, design._id_column = unique_ids(cohort, id_column, "the cohort")[latest], id_column
+    if id_column is not None:
+        unique_ids(cohort, id_column, "the cohort")
+    design._latest, design._id_column = np.cumsum(flag)[latest] - 1, id_column
     design._core = replace(_from_cohort(cohort, strata, cells, np.flatnonzero(flag)), facts=facts)
     return design
 

@@ -131,9 +131,10 @@ class Stratified(Scheme):
         drawn = np.bincount(groups, minlength=size)
         emptied = (drawn > 0) & (np.bincount(groups[keep], minlength=size) == 0)
         if emptied.any():
+            cells = self.strata.labels(emptied.reshape(-1, 2).any(axis=1))
             where = "" if inside is None else " and the subgroup"
             raise ValueError(
-                f"Every sampled row in the stratum {self.strata.labels(emptied.reshape(-1, 2).any(1))}"
+                f"Every sampled row in the stratum {cells}"
                 f"{where} has a missing value, so nobody represents it. Merge it with a similar "
                 "stratum, fill the values in, or leave the variable out."
             )

@@ -29,8 +29,8 @@ def read_constraints(hypothesis: Any, coding: Coding) -> tuple[Array, Array, lis
 
 
 def _spelt(row: Array, coding: Coding) -> str:
-    parts = [
-        f"{'-' if row[j] < 0 else '+'} {f'{abs(row[j]):g}*' * int(abs(row[j]) != 1)}{coding.names[j]}"
-        for j in np.flatnonzero(row)
-    ]
+    parts = []
+    for j in np.flatnonzero(row):
+        multiple = "" if abs(row[j]) == 1 else f"{abs(row[j]):g}*"
+        parts.append(f"{'-' if row[j] < 0 else '+'} {multiple}{coding.names[j]}")
     return " ".join(parts).removeprefix("+ ")

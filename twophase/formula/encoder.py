@@ -27,7 +27,7 @@ from twophase.limits import MAX_LEVELS
 def undefined_rows(value: Column) -> Array:
     if isinstance(value, Coded):
         return value.codes < 0
-    return ~np.isfinite(value) if value.ndim == 1 else ~np.isfinite(value).all(axis=1)
+    return ~np.isfinite(value if value.ndim == 1 else value.sum(axis=1))
 
 
 def evaluate(expression: Expression, columns: Columns) -> tuple[Column, Any]:

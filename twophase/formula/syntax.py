@@ -53,6 +53,7 @@ def parse(text: Any, columns: Collection[str]) -> Syntax:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Syntax:
     tree = parse_formula(text)
+    tree.args[-1] = _balanced(tree.args[-1])
     _refuse_idle_powers(tree)
     description = patsy.ModelDesc.from_formula(tree)
     outcomes = [factor.code for term in description.lhs_termlist for factor in term.factors]
@@ -60,6 +61,28 @@ def _parse(text: str) -> Syntax:
         raise ValueError(f"The formula {text!r} has several outcomes. Fit one at a time.")
     terms = tuple(tuple(f.code for f in term.factors) for term in description.rhs_termlist)
     return Syntax(outcomes[0] if outcomes else None, terms)
+
+
+def _balanced(node: Any) -> Any:
+    """A long sum as a shallow tree, as patsy recurses once for each + and fails near 300."""
+    terms = []
+    while (
+        node.type == "+" and len(node.args) == 2 and node.args[1].type in ("PYTHON_EXPR", ":", "*")
+    ):
+        plus, node = node, node.args[0]
+        terms.append(plus.args[1])
+    if not terms:
+        if node.type in ("+", "-") and len(node.args) == 2:
+            node.args[0] = _balanced(node.args[0])
+        return node
+
+    def joined(parts: list[Any]) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        halves = [joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])]
+        return type(plus)("+", plus.token, halves, plus.origin)
+
+    return type(plus)("+", plus.token, [_balanced(node), joined(terms[::-1])], plus.origin)
 
 
 def _refuse_idle_powers(node: Any) -> None:

@@ -63,7 +63,7 @@ class Model(ABC):
 
     method: ClassVar[str]
     title: ClassVar[str]
-    assumption: ClassVar[str]
+    assumption: str
     source: ClassVar[str] = ""
     takes_any_learner: ClassVar[bool] = True
     default_learner: ClassVar[str] = "glm"

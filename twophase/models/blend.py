@@ -59,7 +59,7 @@ class BlendedCorrection(Model):
     --------
     >>> import twophase as tp
     >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
-    >>> forest = tp.BlendedCorrection("relapse ~ stage + histology", d, n_estimators=50, seed=1).fit()
+    >>> forest = tp.BlendedCorrection("relapse ~ stage + histology", d, seed=1).fit()
     >>> print(round((forest.predict() * d.weights).sum() / 4088, 2))
     0.14
     """

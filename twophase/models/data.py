@@ -97,7 +97,7 @@ class ModelData:
         if not basis.aliased.any():
             return basis
         names = np.array(coding.names)
-        empty = ~x.any(axis=0)
+        empty = np.count_nonzero(x, axis=0) == 0
         if empty.any():
             raise ValueError(
                 f"No row used has {listing(names[empty])}: the term "

@@ -80,7 +80,8 @@ def fit(
     Examples
     --------
     >>> import twophase as tp
-    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology + stage", subset="sampled")
+    >>> strata = "~ relapse + local_histology + stage"
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled")
     >>> result = tp.fit("relapse ~ C(stage)*histology", design=d)
     >>> print(round(result.bse["histology[T.unfavorable]"], 5))
     0.3178

@@ -56,7 +56,7 @@ class MaximumLikelihood(Model):
 
     method = "ml"
     title = "semiparametric maximum likelihood"
-    assumption = "that the logistic model is right, with each stratum variable in it or irrelevant"
+    assumption = "that the logistic model is right, and any stratum variable outside it irrelevant"
     source = "Scott and Wild 1997; Breslow and Holubkov 1997"
     takes_any_learner = False
 
@@ -97,7 +97,12 @@ class MaximumLikelihood(Model):
         offset = observed.inputs.offset
         if self._strata:
             used, strata = renumber(self._strata.of_cell[observed.cells], len(self._sizes))
-            sizes, shifts = self._sizes[used], self._strata.offsets(observed)
+            # A fold can take a cell's only row, and then nothing is known of its members.
+            is_seen = np.bincount(2 * strata + observed.y.astype(np.intp), None, 2 * len(used)) > 0
+            sizes, shifts = (
+                self._sizes[used] * is_seen.reshape(-1, 2),
+                self._strata.offsets(observed),
+            )
         else:  # as if the sample were the cohort, which gives the ordinary likelihood
             strata, shifts = np.zeros(len(x), dtype=np.intp), np.zeros(len(x))
             sizes = np.bincount(observed.y.astype(np.intp))[None].astype(float)

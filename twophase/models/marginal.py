@@ -55,9 +55,9 @@ def standardised_risks(
         if regression.separation and regression.separation.touches(x).any():
             raise ValueError("Under separation these risks have no interval. Use bias='firth'.")
         eta = x @ regression.params + inputs.offset
-        risk, influence = weighted_mean(data.family.predicted(eta), observed.weights)
+        mean, influence = weighted_mean(data.family.predicted(eta), observed.weights)
         gradient = (observed.weights * data.family.slope(eta)) @ x / observed.weights.sum()
-        risks.append((float(risk), influence + coefficient_influence @ gradient))
+        risks.append((float(mean), influence + coefficient_influence @ gradient))
     noun, scale = ("risk", "logit") if np.isin(observed.y, (0, 1)).all() else ("mean", "plain")
     rows = {f"{noun}, {exposure}={v}": (*r, scale) for v, r in zip(labels, risks, strict=True)}
     base, base_influence = risks[0]

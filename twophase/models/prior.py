@@ -52,7 +52,8 @@ class PriorCorrection(Unweighted):
     Examples
     --------
     >>> import twophase as tp
-    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology + stage", subset="sampled")
+    >>> strata = "~ relapse + local_histology + stage"
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled")
     >>> result = tp.PriorCorrection("relapse ~ C(stage)*histology", d).fit()
     >>> print(round(result.params["histology[T.unfavorable]"], 5))
     1.37997
@@ -60,6 +61,7 @@ class PriorCorrection(Unweighted):
 
     method = "prior"
     title = "prior correction"
+    assumption = "that the logistic model is right, and any stratum variable outside it irrelevant"
     source = "Breslow and Cain 1988; King and Zeng 2001"
 
     def __init__(
@@ -77,14 +79,8 @@ class PriorCorrection(Unweighted):
             refuse_undefined(self.data, self.method)
             self._strata = outcome_strata(self.data)
             self._check_offsets()
-
-    @property
-    def assumption(self) -> str:  # type: ignore[override]
-        if self.is_glm:
-            return (
-                "that the logistic model is right, with each stratum variable in it or irrelevant"
-            )
-        return "that the learner's risks are calibrated, once adjusted on held-out rows"
+        else:
+            self.assumption = "that the risks are calibrated, once adjusted on held-out rows"
 
     def _check_offsets(self) -> None:
         if self._strata and self._strata.lacks_class.any():

@@ -11,7 +11,7 @@ from twophase.checks import FitError, OptionError, listing
 from twophase.design.sample import Sample
 from twophase.estimators.families import Logistic
 from twophase.estimators.glm import GLMFit, fit_glm
-from twophase.estimators.linear import Basis
+from twophase.estimators.linear import Basis, solve
 from twophase.estimators.profile import Likelihood, Point, maximise
 from twophase.estimators.rare_events import FirthLikelihood, king_zeng_bias
 from twophase.estimators.separation import Separation, find_separation
@@ -147,7 +147,7 @@ def moved(fit: GLMFit, params: Array, offset: Array | float) -> GLMFit:
 
 def constant_direction(x: Array) -> Array | None:
     """The coefficients that add 1 to every linear predictor, if there are any."""
-    direction = np.linalg.lstsq(x.T @ x, x.sum(axis=0), rcond=None)[0]
+    direction = solve(x.T @ x, x.sum(axis=0))
     return direction if np.allclose(x @ direction, 1, atol=1e-6) else None
 
 

@@ -108,9 +108,7 @@ class Resampled(Model):
 
     def fit(self) -> Results:
         """Fit the model."""
-        checked = (
-            self.data.basis if self.is_glm else None
-        )  # collinearity is refused before the bags
+        checked = self.data.basis if self.is_glm else None
         ensemble = self._ensemble(self.n_estimators, self.data.observed, self.seed, self.workers)
         predictor = self._levelled(ensemble, self.seed, self.workers)
         notes = []

@@ -36,7 +36,8 @@ class WeightedGLM(Model):
     Examples
     --------
     >>> import twophase as tp
-    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology + stage", subset="sampled")
+    >>> strata = "~ relapse + local_histology + stage"
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled")
     >>> result = tp.WeightedGLM("relapse ~ C(stage)*histology", d).fit()
     >>> print(round(result.params["histology[T.unfavorable]"], 5))
     1.45836

@@ -40,7 +40,7 @@ def apportion(importance: Array, least: Array, most: Array, prices: Array, budge
     def entry(h: int) -> tuple[float, int, int]:
         return -importance[h] / np.sqrt(max(sizes[h] * (sizes[h] + 1), 1e-9)), -most[h], h
 
-    queue = sorted(entry(h) for h in np.flatnonzero(sizes < most))
+    queue = sorted(entry(h) for h in np.flatnonzero(sizes < most).tolist())
     while queue:
         h = heapq.heappop(queue)[2]
         if prices[h] <= left + 1e-9:
@@ -100,7 +100,9 @@ def allocate(
     event: Any = None,
     seed: int = 0,
 ) -> pd.Series:
-    """The number to sample from each stratum, in whole numbers. R: ``optimall::optimum_allocation``.
+    """The number to sample from each stratum, in whole numbers.
+
+    R: ``optimall::optimum_allocation``.
 
     Parameters
     ----------

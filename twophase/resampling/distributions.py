@@ -140,7 +140,7 @@ class Mixture:
         if most < 2:
             return Normal().fit(values, weights, rng)
         centre, spread = values.mean(axis=0), values.std(axis=0)
-        # scikit-learn's mixture takes no weights; evenly spaced draws keep each row if they are equal.
+        # scikit-learn's mixture takes no weights. Under equal ones, this keeps each row once.
         picked = np.searchsorted(np.cumsum(weights), (np.arange(rows) + 0.5) / rows)
         scaled = (values[picked] - centre) / spread
         seed = int(rng.integers(2**31))

@@ -83,9 +83,8 @@ class Features:
         expressions = [*encoder.formula.factors.values(), *encoder.formula.offsets]
         fixed = set(observed.stratum_columns)
         for expression in expressions:
-            if encoder.levels.get(expression.code, (False, True)) != (False, True):
-                fixed.update(expression.columns)
-            elif expression.is_marked or _tests_equality(expression, columns):
+            is_factor = encoder.levels.get(expression.code, (False, True)) != (False, True)
+            if is_factor or expression.is_marked or _tests_equality(expression, columns):
                 fixed.update(expression.columns)
         numeric = {n: c for n, c in columns.items() if n not in fixed and not isinstance(c, Coded)}
         if wrong := [name for name in forced if name not in numeric]:
@@ -137,7 +136,9 @@ def _scale_of(name: str, values: Array, columns: Columns, expressions: list[Expr
                 return False
             if undefined_rows(probed).any():
                 return False
-            if not isinstance(real, Coded) and np.max(np.abs(probed)) > limit * np.abs(real).max():
+            if isinstance(real, Coded) or isinstance(probed, Coded):
+                continue
+            if np.abs(probed).max() / limit > np.abs(real).max():
                 return False
         return True
 

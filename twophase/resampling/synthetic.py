@@ -55,7 +55,7 @@ class Synthetic(Correction):
     def _draw_stratum(self, group: int, rng: np.random.Generator) -> Drawn: ...
 
     def _repeated(self, group: int, rng: np.random.Generator) -> Array:
-        """Positions in the stratum, each repeated by its weight, with fractions settled at random."""
+        """Positions in the stratum, each repeated by its weight; fractions fall at random."""
         edges = np.cumsum(self.weights[self.observed.members[group]])
         size = self.sizes[group]
         reached = np.floor(edges * (size / edges[-1]) + rng.uniform(0.01, 0.99)).astype(np.intp)

@@ -69,7 +69,7 @@ def simulate(
     x = np.array(
         [_feature(family, normal, rng) for family, normal in zip(families, z, strict=True)]
     )
-    exposed = (rng.random(z.shape[1]) < 0.1).astype(int)
+    exposed = np.where(rng.random(z.shape[1]) < 0.1, 1, 0)
     eta = np.log(0.5) * exposed + rng.uniform(-0.15, 0.15, len(x)) @ x
     if scenario == "nonlinear":
         eta += rng.uniform(0.5, 1, 3) @ [0.4 * z[0] ** 2, 0.7 * z[1] * z[2], 1.0 * (z[3] > 1)]

@@ -98,7 +98,7 @@ class Trial:
         """The forest's leaf size, chosen on the sample alone."""
 
         def loss(leaf: int) -> float:
-            small = options | {
+            small: dict[str, Any] = options | {
                 "min_samples_leaf": leaf,
                 "n_estimators": 50 if method == "none" else 4,
             }

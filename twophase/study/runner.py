@@ -129,9 +129,7 @@ def run(
     Examples
     --------
     >>> from twophase import study
-    >>> results = study.run(
-    ...     "normal", 3, classifiers=["logistic"], methods=["prior"], population_size=20_000, sampled=400
-    ... )
+    >>> results = study.run("normal", 3, classifiers=["logistic"], methods=["prior"])
     >>> len(results.records)
     6
     """

@@ -222,9 +222,9 @@ def _refuse_mismatch(
         lost = listing((each.sample.lost for each in (a, b) if each.sample.lost), quote=False)
         raise ValueError(
             f"{name!r} and {other_name!r} were not fitted to the same rows with the same design "
-            f"({len(a.sample):,} and {len(b.sample):,} rows{f'; lost: {lost}' * bool(lost)}), so they "
-            "cannot share folds. Use one design and subset, unflag the incomplete rows, or pass "
-            "test data."
+            f"({len(a.sample):,} and {len(b.sample):,} rows{f'; lost: {lost}' * bool(lost)}), so "
+            "they cannot share folds. Use one design and subset, unflag the incomplete rows, or "
+            "pass test data."
         )
 
 

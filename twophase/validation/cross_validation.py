@@ -76,7 +76,8 @@ class CrossValidation(Tabular):
     @property
     def scheme(self) -> str:
         repeats = f", repeated {len(self.dealt)} times" * (len(self.dealt) > 1)
-        return f"{self.dealt.max() + 1}-fold cross-validation within strata{repeats} (seed {self.seed})"
+        count = self.dealt.max() + 1
+        return f"{count}-fold cross-validation within strata{repeats} (seed {self.seed})"
 
     @property
     def metrics(self) -> Estimates:

@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.tree import DecisionTreeClassifier
+
+import twophase as tp
+from twophase.models.fit import METHODS
+
+
+@pytest.mark.parametrize("method", ["weighted", "prior", "ml", "none"])
+def test_held_out_risks_equal_refitting_with_the_fold_unflagged(cohort, design, method):
+    validated = tp.cross_validate(tp.fit("y ~ x + g", design, method=method), 4, seed=1)
+    held = validated.folds.index[validated.folds == 2]
+    cohort.loc[held, "sampled"] = False
+    refit = tp.fit(
+        "y ~ x + g", tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled"), method=method
+    )
+    assert_allclose(validated.risks[held], refit.predict(cohort.loc[held]))
+    assert validated.auc.se == tp.auc("y", validated.risks, design).se
+    sizes = pd.crosstab([design.data["y"], design.data["z"]], validated.folds)
+    assert (sizes.max(axis=1) - sizes.min(axis=1)).max() <= 1
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_no_correction_leaks_into_the_held_out_rows(method):
+    y = np.random.default_rng(0).permutation(np.repeat([0, 1], 200))
+    sample = pd.DataFrame({"y": y, "x": np.arange(400), "w": np.where(y, 1, 25)})
+    learner = "glm" if method in ("weighted", "ml") else DecisionTreeClassifier()
+    design = tp.WeightedDesign(sample, weights="w", strata="y")
+    result = tp.fit("y ~ x", design, method=method, learner=learner, n_estimators=2, seed=1)
+    assert tp.cross_validate(result, 4, seed=1).auc.estimate == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("method", ["weighted", "prior", "ml", "blend"])
+def test_folds_survive_rare_levels_splines_and_strata_of_one(cohort, method):
+    rare = cohort.query("sampled").groupby("y").head(1).index
+    cohort.loc[rare, ["g", "z"]] = "d", 2
+    design = tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled")
+    result = tp.fit("y ~ g + bs(x, df=4)", design, method=method, n_estimators=10)
+    assert tp.cross_validate(result, 5, seed=1).risks.between(0, 1).all()
+
+
+def test_repeats_average_the_metrics(design):
+    validated = tp.cross_validate(tp.fit("y ~ x", design), 5, repeats=3, seed=1)
+    each = [tp.auc("y", risks, design).estimate for _, risks in validated.risks.items()]
+    assert len(set(each)) == 3
+    assert validated.auc.estimate == pytest.approx(np.mean(each))
+
+
+@pytest.fixture
+def fits(design):
+    return {
+        "age": tp.fit("y ~ age", design),
+        "x": tp.fit("y ~ x + z", design),
+        "forest": tp.fit("y ~ x + z", design, learner="forest", n_estimators=20, seed=1),
+    }
+
+
+def test_compare_shares_folds_and_adjusts(design, fits):
+    table = tp.compare(fits, folds=4, seed=2).to_frame()
+    risks = {name: tp.cross_validate(fit, 4, seed=2).risks for name, fit in fits.items()}
+    test = tp.delong("y", risks["x"], risks["age"], design)
+    expected = [test.auc_a, test.difference, min(1, 2 * test.pvalue)]
+    assert_allclose(table.loc["x", ["auc", "difference", "pvalue"]], expected)
+    plain = tp.compare(fits, folds=4, seed=2, adjust=None, reference="x", n_jobs=2).to_frame()
+    assert plain.loc["age", "pvalue"] == pytest.approx(test.pvalue)
+    assert_array_equal(plain["auc"], table["auc"])
+
+
+def test_compare_on_test_data(cohort, fits):
+    test = cohort.query("not sampled")
+    table = tp.compare(fits, test).to_frame()
+    assert_allclose(
+        table.loc["x", ["lower", "upper"]], tp.auc(test["y"], fits["x"].predict(test)).conf_int()
+    )
+    design = tp.draw(test, "y", 100, seed=1)
+    expected = tp.performance("y", fits["x"].predict(design.data), design).to_frame()
+    assert_allclose(tp.compare(fits, design).metrics("x").to_frame(), expected)
+    with pytest.warns(tp.TwoPhaseWarning, match="optimistic"):
+        tp.compare(fits, cohort)
+    with pytest.raises(ValueError, match="'y' has the level 2"):
+        tp.compare(fits, test.assign(y=test["y"] + 1))
+
+
+def test_compare_refuses_other_outcomes_and_rows(design, fits):
+    for other, message in [
+        (tp.fit("z ~ x", design), "one outcome"),
+        (tp.fit("y ~ x", design, event=0), "one outcome"),
+        (tp.fit("y ~ x", design, subset="age > 40"), "same rows"),
+        (tp.fit("y ~ x", tp.WeightedDesign(design.data, probs="p")), "same rows"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            tp.compare({**fits, "other": other})
+
+
+def test_figures_are_labelled(fits):
+    comparison = tp.compare(fits, folds=3, seed=1)
+    assert [t.get_text() for t in comparison.plot().get_yticklabels()] == list(fits)
+    for kind in ("roc", "calibration", "decision"):
+        ax = comparison.plot(kind=kind)
+        assert ax.get_xlabel()
+        assert ax.get_ylabel()
+        assert [t.get_text() for t in ax.get_legend().get_texts()][:3] == list(fits)
+
+
+def test_coefficients_side_by_side(fits):
+    table = tp.compare_coefficients({name: fits[name] for name in ("age", "x")}, exp=True)
+    assert table.to_frame().loc["z", ("x", "odds ratio")] == np.exp(fits["x"].params["z"])
+    assert [t.get_text() for t in table.plot().get_yticklabels()] == ["age", "x", "z"]
+    with pytest.raises(ValueError, match="no coefficients"):
+        tp.compare_coefficients(fits)
