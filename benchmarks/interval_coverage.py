@@ -5,12 +5,11 @@ python benchmarks/interval_coverage.py [estimators | resampling | metrics | vali
 
 import sys
 import warnings
-from functools import cache
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import twophase as tp
 
@@ -24,23 +23,17 @@ def population(size, rng):
     """7% are cases and 20% have z. proxy is a cheap measure of x; twin is as predictive as x."""
     z = 1 * (rng.random(size) < 0.2)
     x = rng.normal(0.5 * z)
-    risk = expit(TRUTH["Intercept"] + TRUTH["x"] * x + TRUTH["z"] * z)
+    risk = special.expit(TRUTH["Intercept"] + TRUTH["x"] * x + TRUTH["z"] * z)
     frame = pd.DataFrame({"y": 1 * (rng.random(size) < risk), "z": z, "x": x, "risk": risk})
     frame["proxy"], frame["twin"] = x + rng.normal(0, 0.7, (2, size))
     frame["high"], frame["half"] = frame["proxy"] > 0.5, rng.random(size) < 0.5
-    return frame.assign(score=expit(0.4 * frame["proxy"] + 0.4 * z - 2.7))
+    return frame.assign(score=special.expit(0.4 * frame["proxy"] + 0.4 * z - 2.7))
 
 
-@cache
-def everyone():
-    return population(4_000_000, np.random.default_rng(1))
-
-
-@cache
-def true_values():
-    big = everyone()
+def true_values(big):
     risks = [
-        expit(TRUTH["Intercept"] + TRUTH["x"] * big["x"] + TRUTH["z"] * z).mean() for z in (0, 1)
+        special.expit(TRUTH["Intercept"] + TRUTH["x"] * big["x"] + TRUTH["z"] * z).mean()
+        for z in (0, 1)
     ]
     return {
         "prevalence": big["risk"].mean(),
@@ -67,7 +60,7 @@ def estimators(rng, known):
     matched = pd.concat(
         [controls[controls["z"] == z].head(n) for z, n in cases["z"].value_counts().items()]
     )
-    cohort["p"] = expit(-3.2 + 3 * cohort["y"] + 0.8 * cohort["z"] + 0.3 * cohort["proxy"])
+    cohort["p"] = special.expit(-3.2 + 3 * cohort["y"] + 0.8 * cohort["z"] + 0.3 * cohort["proxy"])
     cohort["sampled"] = rng.random(len(cohort)) < cohort["p"]
     phase_one = pd.concat([cohort.query("y == 1").head(800), controls.head(3000)])
     flag = phase_one.index.isin(tp.draw(phase_one, STRATA, 800, seed=seed).ids)
@@ -202,9 +195,12 @@ def one_study(experiment, number, known):
 def main():
     experiments = {f.__name__: f for f in (estimators, resampling, metrics, validation)}
     names, studies = sys.argv[1:2] or experiments, int((sys.argv[2:] or [2000])[0])
-    known = true_values() | {"cuts": everyone()["score"].quantile([0.25, 0.5, 0.75]).to_numpy()}
+    everyone = population(4_000_000, np.random.default_rng(1))
+    known = true_values(everyone) | {
+        "cuts": everyone["score"].quantile([0.25, 0.5, 0.75]).to_numpy()
+    }
     if "metrics" in names:
-        tables = metric_tables(everyone(), None, known["cuts"])
+        tables = metric_tables(everyone, None, known["cuts"])
         known |= {
             name: t.drop(columns=["rows", "predicted"], errors="ignore").iloc[:, 0]
             for name, t in tables.items()

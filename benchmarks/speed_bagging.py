@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from timing import best_time, run_r, show
+from timing import median_time, run_r, show
 
 import twophase as tp
 
@@ -20,7 +20,7 @@ def problem(population_size, sampled, features, test_size):
 
 def seconds(formula, design, test, **options):
     options |= {"n_estimators": BAGS, "seed": 1, "n_jobs": 2, "progress": False}
-    return best_time(lambda: tp.fit(formula, design, **options).predict(test))
+    return median_time(lambda: tp.fit(formula, design, **options).predict(test))
 
 
 def main():

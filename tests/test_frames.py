@@ -179,7 +179,21 @@ def test_a_series_on_another_index_is_aligned_or_refused(design):
         tp.WeightedDesign(rows, probs=rows["p"].reset_index(drop=True))
 
 
+def test_a_subgroup_does_not_miss_a_variant_spelling(cohort):
+    design = tp.TwoPhaseDesign(with_value("g", "A")(cohort), "y", subset="sampled")
+    with pytest.raises(ValueError, match="'A' and 'a'"):
+        tp.fit("y ~ x", design, subset="g == 'a'")
+
+
+def test_an_unknown_option_lists_the_valid_ones(cohort):
+    with pytest.raises(TypeError, match="Did you mean 'subset'.*'counts'"):
+        tp.TwoPhaseDesign(cohort, "y", subsets="sampled")
+
+
 def test_dates_and_infinite_values(cohort):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(cohort["age"], "D")
+    with pytest.raises(ValueError, match="'x' is text with 41 different values"):
+        tp.fit(FORMULA, flagged(cohort.assign(x=days.dt.strftime("%d/%m/%Y"))))
     with pytest.raises(ValueError, match="'x' holds dates"):
         tp.fit(FORMULA, flagged(cohort.assign(x=pd.Timestamp("2020-01-01"))))
     with pytest.raises(ValueError, match="'x' is infinite"):

@@ -69,7 +69,9 @@ def test_compare_shares_folds_and_adjusts(design, fits):
 
 
 def test_compare_on_test_data(cohort, fits):
-    test = cohort.query("not sampled")
+    with pytest.warns(tp.TwoPhaseWarning, match="lack its cases"):
+        tp.compare(fits, cohort.query("not sampled"))
+    test = cohort.set_axis(cohort.index + len(cohort))
     table = tp.compare(fits, test).to_frame()
     assert_allclose(
         table.loc["x", ["lower", "upper"]], tp.auc(test["y"], fits["x"].predict(test)).conf_int()
@@ -92,6 +94,16 @@ def test_compare_refuses_other_outcomes_and_rows(design, fits):
     ]:
         with pytest.raises(ValueError, match=message):
             tp.compare({**fits, "other": other})
+
+
+def test_dropna_gives_models_the_same_rows(cohort):
+    cohort.loc[::10, "x"] = np.nan
+    design = tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled")
+    with pytest.warns(tp.TwoPhaseWarning):
+        expected = tp.fit("y ~ x", design)
+    fits = {right: tp.fit(f"y ~ {right}", design.dropna(["x", "age"])) for right in ("x", "age")}
+    assert_allclose(fits["x"].to_frame(), expected.to_frame())
+    assert len(tp.compare(fits, seed=1).outcomes.y) == expected.nobs
 
 
 def test_figures_are_labelled(fits):

@@ -1,16 +1,19 @@
 """Errors, warnings and checks of options that the whole package shares."""
 
 import difflib
+import functools
+import inspect
 import numbers
 import secrets
 import sys
 import warnings
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from types import FrameType
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 
@@ -65,6 +68,28 @@ def choose(option: str, value: T, valid: Collection[Any]) -> T:
             f"Choose from {listing(valid, 50)}."
         )
     return value
+
+
+def unknown_option(unknown: Sequence[str], valid: Iterable[str], owner: str) -> OptionError:
+    names = sorted(set(valid))
+    return OptionError(
+        f"{listing(unknown)} is not an option of {owner}.{suggestion(unknown[0], names)} "
+        f"The options are {listing(names, 50)}."
+    )
+
+
+def lists_options(function: Callable[P, T]) -> Callable[P, T]:
+    """Answer an unknown keyword with the valid ones, which Python's own error does not."""
+    parameters = inspect.signature(function).parameters.values()
+    valid = {p.name for p in parameters if p.kind is not p.VAR_POSITIONAL} - {"self"}
+
+    @functools.wraps(function)
+    def checked(*args: P.args, **options: P.kwargs) -> T:
+        if unknown := [name for name in options if name not in valid]:
+            raise unknown_option(unknown, valid, function.__qualname__.removesuffix(".__init__"))
+        return function(*args, **options)
+
+    return checked
 
 
 def whole_number(option: str, value: Any, minimum: int = 1) -> int:

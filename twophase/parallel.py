@@ -1,7 +1,9 @@
 """The one loop that runs work in parallel, through joblib."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from concurrent.futures import CancelledError
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -37,6 +39,25 @@ def one_blas_thread() -> Any:
 def _run(function: Callable[[Any], T], item: Any) -> T:
     with one_blas_thread():
         return function(item)
+
+
+_this_thread = threading.local()
+
+
+def _run_in_thread(stop: threading.Event, function: Callable[[Any], T], item: Any) -> T:
+    _this_thread.stop = stop
+    try:
+        return function(item)
+    finally:
+        _this_thread.stop = None
+
+
+def _serially(function: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
+    """A thread cannot be killed, so a loop inside one ends itself when its caller has gone."""
+    for item in items:
+        if (stop := getattr(_this_thread, "stop", None)) and stop.is_set():
+            raise CancelledError
+        yield function(item)
 
 
 @dataclass(frozen=True)
@@ -76,8 +97,9 @@ class Workers:
         unit : str
             What a task is called. With it, a bar appears after two seconds.
         """
-        with one_blas_thread():
-            results: Any = (function(item) for item in items)
+        stop = threading.Event()
+        with one_blas_thread(), ExitStack() as cleanup:
+            results: Any = _serially(function, items)
             if self.n_jobs != 1 and len(items) > 1:
                 import joblib
 
@@ -87,19 +109,19 @@ class Workers:
                 is_threaded = getattr(backend, "uses_threads", False)
                 if worthwhile or not is_threaded:
                     n_jobs = self.n_jobs or joblib.parallel.get_active_backend()[1]
-                    task = function if is_threaded else partial(_run, function)
+                    task = partial(_run_in_thread, stop) if is_threaded else _run
                     results = joblib.Parallel(
                         n_jobs or (-1 if is_threaded else None),
                         return_as="generator" if ordered else "generator_unordered",
                         **hints,
-                    )(joblib.delayed(task)(item) for item in items)
-            with closing(results):
-                if self.progress and unit and len(items) > 1:
-                    from tqdm import tqdm
+                    )(joblib.delayed(task)(function, item) for item in items)
+            cleanup.callback(results.close)
+            cleanup.callback(stop.set)
+            if self.progress and unit and len(items) > 1:
+                from tqdm import tqdm
 
-                    yield from tqdm(results, total=len(items), unit=unit, delay=2, leave=False)
-                else:
-                    yield from results
+                results = tqdm(results, total=len(items), unit=unit, delay=2, leave=False)
+            yield from results
 
 
 SERIAL = Workers(1, progress=False)

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import group_sums
+from twophase.checks import listing, lists_options
 from twophase.design.calibration import calibrated
 from twophase.design.core import Core
 from twophase.design.descriptive import describe
@@ -16,6 +17,7 @@ from twophase.design.selection_bias import SelectionBias, classify
 from twophase.display.estimates import Estimates
 from twophase.display.figures import paired_bars
 from twophase.display.summary import Summary, Tabular
+from twophase.formula.formula import Formula, complete_rows
 from twophase.formula.frames import snapshot
 
 D = TypeVar("D", bound="Design")
@@ -94,6 +96,7 @@ class Design(Tabular):
             shares = pd.concat([shares[shown], rest.to_frame().T])
         return paired_bars(shares, "Share of rows (%)", ax)
 
+    @lists_options
     def mean(self, variables: str, *, subset: Any = None, missing: str = "drop") -> Estimates:
         """Population means, and the share of each level of a factor. R: ``svymean``.
 
@@ -114,6 +117,7 @@ class Design(Tabular):
         """
         return describe(self._core, variables, subset, missing, total=False)
 
+    @lists_options
     def total(
         self,
         variables: str,
@@ -130,6 +134,30 @@ class Design(Tabular):
         """
         return describe(self._core, variables, subset, missing, total=True, population=population)
 
+    def dropna(self: D, columns: str | Sequence[str]) -> D:
+        """A new design in which rows that lack any of these columns count as not sampled.
+
+        A fit does this by itself. Do it first to give several models the same rows.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse", subset="relapse >= 0")
+        >>> len(d.data), len(d.dropna("histology").data)
+        (4088, 1142)
+        """
+        core = self._core
+        values = Formula.one_sided(columns, core.data.columns).read(core.data)
+        keep = complete_rows(values, len(core.data))
+        if keep.all():
+            return self
+        return self._with(
+            data=core.data[keep],
+            scheme=core.scheme.without(~keep),
+            cohort=core.cohort and replace(core.cohort, rows=core.cohort.rows[keep]),
+            facts=(*core.facts, ("Dropped", f"{(~keep).sum():,} rows missing {listing(values)}")),
+        )
+
     def bias(self, outcome: str) -> SelectionBias:
         """Which kind of selection the design has for an outcome, and which learners it affects.
 
@@ -142,6 +170,7 @@ class Design(Tabular):
         """
         return classify(self._core, outcome)
 
+    @lists_options
     def calibrate(
         self: D,
         auxiliaries: str,
@@ -175,7 +204,8 @@ class Design(Tabular):
         4088
         """
         scheme, description = calibrated(self._core, auxiliaries, method, totals, impute)
-        return self._with(scheme=scheme, calibration=description)
+        has_totals = self._core.has_totals or totals is not None
+        return self._with(scheme=scheme, calibration=description, has_totals=has_totals)
 
 
 def core_of(design: Any) -> Core:

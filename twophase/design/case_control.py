@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from twophase.arrays import Array, group_sums
-from twophase.checks import OptionError, proportion
+from twophase.checks import OptionError, lists_options, proportion
 from twophase.design.base import Design
 from twophase.design.core import Core
 from twophase.design.labelled import for_every_stratum
@@ -48,6 +48,7 @@ class CaseControlDesign(Design):
     [1.9936, 0.0064]
     """
 
+    @lists_options
     def __init__(
         self,
         sample: Any,

@@ -100,12 +100,15 @@ def select(
         if missing == "raise":
             raise ValueError(f"There are {note}. Fill them in, or pass missing='drop'.")
         outright = lost if (inside | unknown).all() else unknown
-        if outright.any():
-            scheme = scheme.without(outright)
-            rows, inside, lost = rows[~outright], inside[~outright], lost[~outright]
-        if lost.any():
-            scheme = scheme.without(lost, inside)
-            rows, inside = rows[~lost], inside[~lost]
+        try:
+            if outright.any():
+                scheme = scheme.without(outright)
+                rows, inside, lost = rows[~outright], inside[~outright], lost[~outright]
+            if lost.any():
+                scheme = scheme.without(lost, inside)
+                rows, inside = rows[~lost], inside[~lost]
+        except ValueError as error:
+            raise type(error)(f"There are {note}. {error}") from None
         warn(
             f"Left out {note}. They count as not sampled, and the weights of their strata are "
             "recomputed. This assumes that they are like the rest of their stratum."

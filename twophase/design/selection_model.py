@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array, cross_product, take_rows
-from twophase.checks import listing
+from twophase.checks import listing, lists_options
 from twophase.design.base import Design
 from twophase.design.core import Cohort, Core
 from twophase.design.strata import stratify
@@ -118,6 +118,7 @@ class SelectionModelDesign(Design):
     4088
     """
 
+    @lists_options
     def __init__(self, cohort: Any, formula: str) -> None:
         frame = study_frame(cohort, "cohort")
         model, flag = Formula.two_sided(formula, frame.columns)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array, group_sums
-from twophase.checks import OptionError, listing, proportion
+from twophase.checks import OptionError, listing, lists_options, proportion
 from twophase.design.base import Design
 from twophase.design.core import Cohort, Core
 from twophase.design.labelled import for_every_stratum
@@ -49,9 +49,10 @@ class TwoPhaseDesign(Design):
     [316, 255, 415, 156]
     """
 
-    _latest: Array | slice = slice(None)  # the last wave's positions among the sampled rows
+    _latest: Array | None = None  # the last wave's positions in the cohort
     _id_column: str | None = None
 
+    @lists_options
     def __init__(
         self,
         data: Any,
@@ -89,7 +90,8 @@ class TwoPhaseDesign(Design):
         cohort = self._core.cohort
         if cohort is None:
             return unique_ids(self._core.data, self._id_column, "the sample").copy()
-        return unique_ids(cohort.frame, self._id_column, "the cohort")[cohort.rows[self._latest]]
+        rows = cohort.rows if self._latest is None else self._latest
+        return unique_ids(cohort.frame, self._id_column, "the cohort")[rows]
 
     def join(self, measured: Any, *, on: str | None = None) -> "TwoPhaseDesign":
         """A new design with phase-two measurements added to the sampled rows.
@@ -128,7 +130,7 @@ def drawn_design(
     design = TwoPhaseDesign.__new__(TwoPhaseDesign)
     if id_column is not None:
         unique_ids(cohort, id_column, "the cohort")
-    design._latest, design._id_column = np.cumsum(flag)[latest] - 1, id_column
+    design._latest, design._id_column = latest, id_column
     design._core = replace(_from_cohort(cohort, strata, cells, np.flatnonzero(flag)), facts=facts)
     return design
 

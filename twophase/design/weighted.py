@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from twophase.arrays import group_sums
-from twophase.checks import OptionError, listing
+from twophase.checks import OptionError, listing, lists_options
 from twophase.design.base import Design
 from twophase.design.core import Core
 from twophase.design.strata import stratify
@@ -36,6 +36,7 @@ class WeightedDesign(Design):
     [10.0, 10.0, 1.0, 1.0]
     """
 
+    @lists_options
     def __init__(
         self,
         sample: Any,

@@ -32,7 +32,7 @@ _LATEX = str.maketrans(
 )
 
 
-def format_number(value: Any, column: str = "") -> str:
+def format_number(value: Any, column: str = "", fixed: bool = False) -> str:
     """A value as tables show it. What does not exist is blank."""
     if pd.isna(value):
         return ""
@@ -43,7 +43,8 @@ def format_number(value: Any, column: str = "") -> str:
         return f"{int(number):,}"
     if column.startswith(("P>", "pvalue")):
         return "<0.0001" if number < 0.0001 else f"{number:.4f}"
-    if number == 0 or 0.001 <= abs(number) < 1000:
+    fixed &= column not in ("se", "std err", "weight", "probability")
+    if number == 0 or 0.001 <= abs(number) < 1000 or (fixed and abs(number) < 1):
         return f"{number:.{5 if column in ('coef', 'std err') else 4}f}"
     return f"{number:,.1f}" if 1000 <= abs(number) < 1e10 else f"{number:.3e}"
 
@@ -70,8 +71,10 @@ class Summary:
         header += [str(name) for name in self.frame.columns]
         index = self.frame.index
         columns = [[str(v) for v in index.get_level_values(i)] for i in range(index.nlevels)]
+        # A limit near 0 needs no more digits than its estimate, which leads the row.
+        leading = self.frame.select_dtypes("float").iloc[:, :1].abs().sum(axis=1) >= 0.001
         columns += [
-            [format_number(v, str(name)) for v in values.tolist()]
+            [format_number(v, str(name), f) for v, f in zip(values.tolist(), leading, strict=True)]
             for name, values in self.frame.items()
         ]
         return header, [list(row) for row in zip(*columns, strict=True)]
@@ -113,7 +116,8 @@ class Summary:
 
         # tex2jax_ignore keeps a notebook from reading $ in a label as mathematics.
         parts = ['<div class="twophase tex2jax_ignore mathjax_ignore">']
-        parts.append(f'<p class="title"><strong>{html.escape(self.title)}</strong></p>')
+        if self.title:
+            parts.append(f'<p class="title"><strong>{html.escape(self.title)}</strong></p>')
         if self.facts:
             parts += ['<table class="facts">', *(line(f, 1, 2) for f in self.facts), "</table>"]
         if rows:

@@ -48,36 +48,39 @@ def maximise(likelihood: Likelihood, start: Array, directions: Array | None = No
     )
 
 
-def likelihood_ratio(likelihood: Likelihood, best: Point, contrasts: Array, values: Array) -> float:
-    """Twice the fall in the log-likelihood when ``contrasts @ params`` is held at `values`."""
-    covariance = invert(best.information)
-    gap = solve(contrasts @ covariance @ contrasts.T, values - contrasts @ best.params)
-    start = best.params + covariance @ contrasts.T @ gap
-    scale = ratio(1.0, np.sqrt(best.information.diagonal()))
+def _constrained(likelihood: Likelihood, near: Point, contrasts: Array, values: Array) -> Point:
+    """The maximum with ``contrasts @ params`` held at `values`."""
+    covariance = invert(near.information)
+    gap = solve(contrasts @ covariance @ contrasts.T, values - contrasts @ near.params)
+    scale = ratio(1.0, np.sqrt(near.information.diagonal()))
     rows = contrasts * scale
     directions = linalg.null_space(rows / np.linalg.norm(rows, axis=1)[:, None]) * scale[:, None]
-    return max(2 * (best.value - maximise(likelihood, start, directions).value), 0.0)
+    return maximise(likelihood, near.params + covariance @ contrasts.T @ gap, directions)
 
 
-def profile_interval(
-    likelihood: Likelihood, best: Point, contrast: Array, cutoff: float
-) -> tuple[float, float]:
-    """The values of one contrast at which the likelihood ratio reaches `cutoff`."""
-    from scipy.optimize import brentq
+def likelihood_ratio(likelihood: Likelihood, best: Point, contrasts: Array, values: Array) -> float:
+    """Twice the fall in the log-likelihood when ``contrasts @ params`` is held at `values`."""
+    return max(2 * (best.value - _constrained(likelihood, best, contrasts, values).value), 0.0)
 
-    centre = contrast @ best.params
-    wald = np.sqrt(cutoff * contrast @ solve(best.information, contrast))
 
-    def excess(distance: float, side: int) -> float:
-        value = np.array([centre + side * distance * wald])
-        return np.sqrt(likelihood_ratio(likelihood, best, contrast[None], value)) - np.sqrt(cutoff)
+def profile_limit(likelihood: Likelihood, best: Point, contrast: Array, root: float) -> float:
+    """The contrast's value at which the signed root of the likelihood ratio is `root`.
 
-    def limit(side: int) -> float:
-        near, far = 0.0, 1.1
-        while excess(far, side) < 0:
-            near, far = far, 1.5 * far
-            if far > 200:
-                return side * np.inf
-        return centre + side * wald * brentq(excess, near, far, (side,), xtol=1e-9)
-
-    return limit(-1), limit(1)
+    That root is nearly linear, so Newton's method needs few steps. It is kept within a bracket.
+    """
+    along = solve(best.information, contrast)
+    along *= root / np.sqrt(contrast @ along)  # to the Wald limit
+    centre, wald = contrast @ best.params, contrast @ along
+    inside, outside, distance, point = 0.0, np.inf, 1.0, best
+    for _ in range(100):
+        point = _constrained(
+            likelihood, point, contrast[None], np.array([centre + distance * wald])
+        )
+        reached = np.sqrt(max(2 * (best.value - point.value), 1e-300))
+        inside, outside = (distance, outside) if reached < abs(root) else (inside, distance)
+        step = (abs(root) - reached) * reached / max(-point.score @ along, 1e-300)
+        if abs(step) < 1e-5 or outside - inside < 1e-9:
+            return centre + np.clip(distance + step, inside, outside) * wald
+        highest = min(outside, 2 * distance)
+        distance = distance + step if inside < distance + step < highest else (inside + highest) / 2
+    return np.copysign(np.inf, root)

@@ -109,6 +109,8 @@ def _depends_on_missing(expression: str, frame: pd.DataFrame, values: pd.Series)
     used = [c for c in frame.columns if re.search(rf"(?<!\w){re.escape(c)}(?!\w)", expression)]
     answer = values.fillna(False).to_numpy(dtype=object)
     for name in used:
+        if frame[name].dtype.kind in "OU":  # a comparison would silently miss "Yes" beside "yes"
+            read_levels(frame[name], name)
         asks_for_missing = rf"{re.escape(name)}`?\.(isna|notna|isnull|notnull)\("
         gaps = np.flatnonzero(frame[name].isna())
         if not len(gaps) or re.search(asks_for_missing, expression):

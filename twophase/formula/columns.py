@@ -18,7 +18,8 @@ _DECIMAL = re.compile(r"\d[.,]\d")
 _NO_VALUE = frozenset(
     [".", "..", "-", "--", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "nd", "missing"]
 )
-_FEW_LEVELS = 12
+_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
+_FEW_LEVELS, _MANY_LEVELS = 12, 100
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,16 @@ def _refuse_numbers_as_text(
             f"Column {name!r} was read as text and holds {listing(markers)}, which looks like a "
             f"missing value. Use pandas.read_csv(..., na_values={markers!r}), or rename the level."
         )
-    if as_factor or 2 * len(numeric) < len(text):
+    if as_factor:
+        return
+    if 2 * len(numeric) < len(text):
+        dates = sum(bool(_DATE.match(t)) for t in text)
+        if not is_category and (len(text) > _MANY_LEVELS or dates > _FEW_LEVELS):
+            raise ValueError(
+                f"Column {name!r} is text with {len(text):,} different values, such as "
+                f"{listing(text, 3)}. If it is an id, leave it out; if it holds dates or "
+                f"measurements, make it numeric. If these are categories, write C({name})."
+            )
         return
     has_decimals = any(_DECIMAL.search(t) and (t[0] not in "<>≤≥") for t in numeric)
     if len(numeric) > _FEW_LEVELS or (has_decimals and not is_category):

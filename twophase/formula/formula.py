@@ -110,8 +110,9 @@ def fitted_rows(columns: Columns, rows: Array) -> Columns:
 
 def require_complete(columns: Columns, purpose: str) -> None:
     for name, column in columns.items():
-        if gaps := int(is_missing(column).sum()):
+        if len(gaps := np.flatnonzero(is_missing(column))):
             raise ValueError(
-                f"Column {name!r} is missing in {gaps:,} of {len(column):,} rows, but {purpose}. "
-                "Fill it in, or give the unknown values a level of their own."
+                f"Column {name!r} is missing in {len(gaps):,} of {len(column):,} rows, first in row "
+                f"number {gaps[0] + 1:,}, but {purpose}. Fill it in, give the unknown values a "
+                "level of their own, or drop the row if it holds totals or units."
             )

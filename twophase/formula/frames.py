@@ -80,6 +80,8 @@ def no_such_column(name: str, columns: Collection[str]) -> ValueError:
                 f"read with the wrong separator. Try pandas.read_csv(..., sep={separator!r})."
             )
     nearest = suggestion(name, names)
+    if name in (n.strip() for n in names):
+        nearest += " The header has stray spaces: frame.columns = frame.columns.str.strip()."
     unnamed = sum(n.startswith("Unnamed: ") or n.isdigit() for n in names)
     if not nearest and (len(names) == 1 or 2 * unnamed >= len(names)):
         return ValueError(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose
+from twophase.checks import OptionError, choose, lists_options
 from twophase.design.base import Design
 from twophase.display.estimates import Test, interval, upper_tail
 from twophase.display.summary import Summary, Tabular
@@ -112,6 +112,7 @@ class AUCTest(Tabular):
         return Summary("DeLong's test", pd.DataFrame(row, index=["a - b"]), facts, notes)
 
 
+@lists_options
 def auc(y: Any, score: Any, design: Design | None = None, *, event: Any = None) -> AUC:
     """The area under the ROC curve, with ties counting half. R: ``pROC::ci.auc``.
 
@@ -147,6 +148,7 @@ def paired_test(
     return AUCTest(a[0], b[0], se, size, outcomes.df, alternative, outcomes.facts, outcomes.notes)
 
 
+@lists_options
 def delong(
     y: Any,
     score_a: Any,
@@ -196,6 +198,7 @@ def delong(
     return AUCTest(a.estimate, b.estimate, se, size, df, alternative, facts, notes)
 
 
+@lists_options
 def delong_joint(y: Any, scores: Any, design: Design | None = None, *, event: Any = None) -> Test:
     """Test that several scores of the same rows all have the same AUC.
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import proportion, whole_number
+from twophase.checks import lists_options, proportion, whole_number
 from twophase.design.base import Design
 from twophase.display import curves
 from twophase.display.estimates import interval
@@ -116,6 +116,7 @@ POINTS: Mapping[str, Any] = {
 }
 
 
+@lists_options
 def roc_curve(y: Any, score: Any, design: Design | None = None, *, event: Any = None) -> ROCCurve:
     """The ROC curve. Arguments are as in `auc`.
 
@@ -129,6 +130,7 @@ def roc_curve(y: Any, score: Any, design: Design | None = None, *, event: Any = 
     return ROCCurve("roc", roc_points(outcomes, values), outcomes, values)
 
 
+@lists_options
 def calibration_curve(
     y: Any, risk: Any, design: Design | None = None, *, bins: int = 10, event: Any = None
 ) -> Curve:
@@ -148,6 +150,7 @@ def calibration_curve(
     return Curve("calibration", points, outcomes)
 
 
+@lists_options
 def net_benefit(
     y: Any,
     risk: Any,

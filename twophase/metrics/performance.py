@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, listing
+from twophase.checks import OptionError, listing, lists_options
 from twophase.design.base import Design
 from twophase.design.descriptive import weighted_mean
 from twophase.display.estimates import Estimates
@@ -115,6 +115,7 @@ def tabulate(
     )
 
 
+@lists_options
 def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any = None) -> Estimates:
     """The AUC, Brier score, observed/expected ratio, and calibration intercept and slope.
 
@@ -132,6 +133,7 @@ def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any =
     return tabulate("Performance of the risks", outcomes, risk_metrics(outcomes, values))
 
 
+@lists_options
 def classification(
     y: Any, score: Any, design: Design | None = None, *, threshold: float, event: Any = None
 ) -> Estimates:

@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 import numpy as np
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, listing, resolve_seed, suggestion, whole_number
+from twophase.checks import (
+    OptionError,
+    resolve_seed,
+    unknown_option,
+    whole_number,
+)
 from twophase.design.base import Design, core_of
 from twophase.estimators.families import read_family
 from twophase.learners import GLMLearner, Tree, learner_options, make_learner
@@ -128,10 +133,7 @@ class Model(ABC):
             for parameter in inspect.signature(kind.__init__).parameters.values()  # type: ignore[misc]
             if parameter.kind is parameter.KEYWORD_ONLY
         ]
-        raise OptionError(
-            f"{listing(unknown)} is not an option of method={self.method!r} with this learner."
-            f"{suggestion(unknown[0], valid)} The options are {listing(sorted(set(valid)), 50)}."
-        )
+        raise unknown_option(unknown, valid, f"method={self.method!r} with this learner")
 
     def _require_logistic(self, what: str) -> None:
         if not (self.is_glm and self.data.family.is_logistic):

@@ -66,6 +66,7 @@ class BlendedCorrection(Model):
 
     method = "blend"
     title = "blended correction"
+    source = "the learner and a penalised smooth logistic model, combined on held-out rows"
     assumption = "that the risks are calibrated, once adjusted on held-out rows"
     default_learner = "forest"
     forest_defaults: ClassVar[dict[str, Any]] = {

@@ -13,7 +13,7 @@ from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary
 from twophase.estimators.glm import GLMFit
 from twophase.estimators.linear import quadratic_form, row_variances
-from twophase.estimators.profile import likelihood_ratio, profile_interval
+from twophase.estimators.profile import likelihood_ratio, profile_limit
 from twophase.estimators.rare_events import king_zeng_risk
 from twophase.formula.constraints import read_constraints
 from twophase.models.base import Model, Predictor
@@ -46,6 +46,7 @@ class RegressionResults(Results):
         super().__init__(model, predictor or linear, **text)
         self._names, width = pd.Index(model.exog_names), len(regression.params)
         self.use_t = regression.use_t
+        self._profile_limits: dict[float, list[list[float]]] = {}
         self.df_resid = (data.sample.df + 1 if self.use_t else self.nobs) - width
         self.df_model = width - ("Intercept" in self._names)
         self._infinite = self._is_infinite(self._transform)
@@ -155,14 +156,17 @@ class RegressionResults(Results):
         if method == "wald" or not (method or self._profiles_by_default):
             limits = interval(self.params, self.bse, self._df, alpha)
         else:
-            profile, cutoff = self._profile(), critical_value(alpha, np.inf) ** 2
-            limits = np.array(
-                [
-                    profile_interval(profile.likelihood, profile.best, row, cutoff * effect)
+            profile, cutoff = self._profile(), critical_value(alpha, np.inf)
+            if alpha not in self._profile_limits:
+                self._profile_limits[alpha] = [
+                    [
+                        profile_limit(profile.likelihood, profile.best, row, side * root)
+                        for side in (-1, 1)
+                    ]
                     for row in self._transform
-                    for effect in [self._design_effect(row[None])]
+                    for root in [cutoff * np.sqrt(self._design_effect(row[None]))]
                 ]
-            )
+            limits = np.array(self._profile_limits[alpha])
         return pd.DataFrame(limits, self._names)
 
     def _profile(self) -> Profile:

@@ -10,7 +10,6 @@ import numpy as np
 from twophase.arrays import Array
 from twophase.checks import OptionError, choose, whole_number
 from twophase.design.base import Design
-from twophase.estimators.glm import fit_glm
 from twophase.learners.glm import LinearMember
 from twophase.limits import MAX_TRAINING_ROWS
 from twophase.models.base import Model, Predictor, fold_predictors
@@ -124,35 +123,33 @@ class Resampled(Model):
 
     def _regression(self, ensemble: Ensemble) -> Regression:
         """Every correction aims at the weighted fit, so that fit's variance is the design's part."""
-        data, weights = self.data, ensemble.correction.weights
-        fit, separation = checked_fit(data, weights, data.observed.inputs.offset)
-        if not isinstance(ensemble.correction, synthetic.Synthetic):
-            params, how = self._pooled(ensemble, fit.params), "the fit to all training sets pooled"
-        else:
-            members = [m.params for m in ensemble.members if isinstance(m, LinearMember)]
-            params, how = np.mean(members, axis=0), "the mean over the training sets"
-        note = f"Coefficients are {how}. Standard errors are the design's, as for a weighted fit."
+        data = self.data
+        fit, separation = checked_fit(
+            data, ensemble.correction.weights, data.observed.inputs.offset
+        )
+        influence = partial(fit.influence, data.observed.weights)
+        covariance = (
+            partial(design_covariance, data.sample, influence) if self.has_intervals else None
+        )
+        notes = ["Standard errors are the design's, as for a weighted fit."]
         if not self.has_intervals:
-            note = (
+            notes = [
                 "No standard errors are shown: interpolation shrinks the features' spread, which "
                 "biases the coefficients. Use method='weighted' for inference."
+            ]
+        params = fit.params
+        if isinstance(ensemble.correction, synthetic.Synthetic):
+            params = np.mean(
+                [m.params for m in ensemble.members if isinstance(m, LinearMember)], axis=0
             )
-            return Regression(params, None, separation=separation, notes=(note,))
-        influence = partial(fit.influence, data.observed.weights)
-        covariance = partial(design_covariance, data.sample, influence)
-        return Regression(params, covariance, separation=separation, notes=(note,))
-
-    def _pooled(self, ensemble: Ensemble, start: Array) -> Array:
-        """Unlike a mean of the bags' coefficients, this survives separation within a bag."""
-        observed = self.data.observed
-        mass = np.zeros(len(observed))
-        for bag in range(len(ensemble.members)):
-            training = ensemble.training_set(bag)
-            mass[training.rows] += 1 if training.mass is None else training.mass
-        x, offset = self.data.basis.x, observed.inputs.offset
-        return fit_glm(
-            x, observed.y, mass, offset=offset, family=self.data.family, start=start
-        ).params
+            if self.n_estimators < 20 and self.has_intervals:
+                notes.append(
+                    "With under 20 bags, the coefficients also carry noise from the draws."
+                )
+        elif ensemble.correction.is_bagged:
+            # A mean over small bags would carry their noise, their bias and any separation.
+            notes.append("Coefficients are the limit of the bags pooled; risks are their average.")
+        return Regression(params, covariance, separation=separation, notes=tuple(notes))
 
 
 class IPOversampling(Resampled):

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose, counted, warn, whole_number
+from twophase.checks import OptionError, choose, counted, lists_options, warn, whole_number
 from twophase.display.estimates import Estimates
 from twophase.display.summary import Summary, Tabular
 from twophase.models.base import Model, Predictor
@@ -46,6 +46,7 @@ class Results(Tabular):
         self._facts, self._notes = list(facts), list(notes)
         self.warnings = list(warnings)
 
+    @lists_options
     def predict(
         self,
         frame: Any = None,
@@ -83,6 +84,7 @@ class Results(Tabular):
     def _corrected(self, inputs: Inputs) -> Array:
         raise OptionError("correction='king-zeng' is defined only for logistic regression.")
 
+    @lists_options
     def importance(
         self, *, folds: int = 5, repeats: int = 5, metric: str = "auc", seed: int | None = None
     ) -> Estimates:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose, whole_number
+from twophase.checks import OptionError, choose, lists_options, whole_number
 from twophase.design.base import Design
 from twophase.design.labelled import for_every_stratum
 from twophase.planning.frame import SamplingFrame
@@ -82,6 +82,7 @@ def allocation(
     return apportion(importance, least, sizes, prices, n + prices @ taken) - taken
 
 
+@lists_options
 def allocate(
     cohort: Any,
     strata: str | Sequence[str],

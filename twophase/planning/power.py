@@ -9,7 +9,15 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array, ratio, take_rows
-from twophase.checks import FitError, OptionError, choose, proportion, resolve_seed, whole_number
+from twophase.checks import (
+    FitError,
+    OptionError,
+    choose,
+    lists_options,
+    proportion,
+    resolve_seed,
+    whole_number,
+)
 from twophase.design.variance import Stratified
 from twophase.display import figures
 from twophase.display.estimates import critical_value, upper_tail
@@ -131,13 +139,11 @@ class Power(Tabular):
         """Draw "power" or "se" against the size of the sample, and return the axes."""
         column = self.table[choose("kind", kind, ("power", "se"))]
         ax = figures.axes(ax, (7.5, 4.4))
-        lines = column.drop(_EVERYONE).groupby(level=[0, 1], sort=False)
+        lines = column.iloc[:-1].groupby(level=[0, 1], sort=False)
         for i, (name, line) in enumerate(lines):
             text = figures.label(", ".join(name), 28)
             ax.plot(line.index.get_level_values("n"), line, label=text, **figures.style(i))
-        ax.axhline(
-            column[_EVERYONE].iloc[0], color=figures.GREY, label="everybody measured", zorder=0
-        )
+        ax.axhline(column.iloc[-1], color=figures.GREY, label="everybody measured", zorder=0)
         ax.set_ylim(0, 1.02 if kind == "power" else None)
         ylabel = "Power" if kind == "power" else "Standard error"
         return figures.finish(ax, "Number measured in phase two", ylabel, legend=True)
@@ -147,6 +153,7 @@ def _listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple | range | np.ndarray) else [value]
 
 
+@lists_options
 def power(
     cohort: Any,
     strata: str | Sequence[str],

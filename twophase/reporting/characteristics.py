@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
+from twophase.checks import lists_options
 from twophase.design.base import Design, core_of
 from twophase.design.variance import made_up
 from twophase.display.estimates import Table
@@ -30,6 +31,7 @@ def _describe(name: str, values: Column, weights: Array) -> dict[str, str]:
     return {f"{name}, mean (SD)": f"{mean:.4g} ({spread:.3g})"}
 
 
+@lists_options
 def table_one(design: Design, variables: str | Sequence[str], *, by: str | None = None) -> Table:
     """Describe the population: weighted means with standard deviations, and percentages.
 

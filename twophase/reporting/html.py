@@ -5,12 +5,13 @@ import io
 import os
 import platform
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any
 
+from twophase.checks import lists_options
 from twophase.design.base import Design, core_of
 from twophase.display.curves import TITLES
 from twophase.display.summary import Summary, Tabular
@@ -126,7 +127,8 @@ def _other_section(name: str | None, item: Any) -> _Section:
         return _Section(name or "Figure", [], {name or "Figure": _png(item.figure)})
     summary = item if isinstance(item, Summary) else item.summary()
     # An ROC table's thresholds are the participants' own scores.
-    section = _Section(name or summary.title, [] if isinstance(item, ROCCurve) else [summary])
+    tables = [] if isinstance(item, ROCCurve) else [summary if name else replace(summary, title="")]
+    section = _Section(name or summary.title, tables)
     if isinstance(item, Comparison | CrossValidation):
         for kind in _CAPTIONS if isinstance(item, Comparison) else TITLES:
             section.add_figure(_CAPTIONS[kind], partial(item.plot, kind=kind))
@@ -147,6 +149,7 @@ def _warnings(contents: _Contents) -> list[str]:
     return found + [text for _, item in contents.others for text in getattr(item, "warnings", ())]
 
 
+@lists_options
 def report(
     *objects: Any,
     path: str | os.PathLike[str],

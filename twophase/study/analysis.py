@@ -110,7 +110,7 @@ class StudyResults(Tabular):
         table = means[["auc"]].join(self.paired().drop(columns="se")) if len(means) > 1 else means
         table = table.join(means[["brier", "risk_ratio"]], rsuffix="_").loc[means.index]
         counts = self.records.groupby("population")["repetition"].nunique()
-        sizes = ", ".join(f"{k}={self.settings[k]:,}" for k in ("sampled", "n_estimators", "seed"))
+        sizes = ", ".join(f"{k}={self.settings[k]}" for k in ("sampled", "n_estimators", "seed"))
         span = " to ".join(f"{count:,}" for count in sorted({counts.min(), counts.max()}))
         notes = [
             "gain is the paired difference in AUC from no correction, with 95% limits. risk_ratio "

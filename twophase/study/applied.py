@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from twophase.checks import lists_options
 from twophase.display import figures
 from twophase.display.estimates import Table
 from twophase.display.summary import Summary, Tabular
@@ -77,6 +78,7 @@ class Application(Tabular):
         return panels[0, 0].figure
 
 
+@lists_options
 def application(
     population: str | Population = "hepatitis",
     *,

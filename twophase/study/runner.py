@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twophase.checks import OptionError, TwoPhaseWarning, choose, whole_number
+from twophase.checks import OptionError, TwoPhaseWarning, choose, lists_options, whole_number
 from twophase.metrics.performance import risk_metrics
 from twophase.metrics.scored import Outcomes
 from twophase.parallel import Workers
@@ -88,6 +88,7 @@ def make_settings(classifiers: Any, methods: Any, seed: int, **sizes: int) -> Se
     )
 
 
+@lists_options
 def run(
     populations: Any = PAPER_FAMILIES,
     repetitions: int = 1000,

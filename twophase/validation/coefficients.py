@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from twophase.checks import OptionError
+from twophase.checks import OptionError, lists_options
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular, format_number
 from twophase.models.regression_results import RegressionResults
@@ -63,6 +63,7 @@ class CoefficientComparison(Tabular):
         return interval_plot(frames, xlabel, reference=float(self.exp), log=self.exp, ax=ax)
 
 
+@lists_options
 def compare_coefficients(results: Mapping[Any, Any], *, exp: bool = False) -> CoefficientComparison:
     """Set the coefficients of several fits side by side, as a table and a forest plot.
 

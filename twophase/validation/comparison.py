@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import choose, listing, resolve_seed, warn
+from twophase.checks import choose, listing, lists_options, resolve_seed, warn
 from twophase.design.base import Design, core_of
 from twophase.display.curves import PLOTS
 from twophase.display.figures import interval_plot
@@ -137,6 +137,7 @@ def named_results(results: Any) -> dict[Any, Results]:
     return dict(results)
 
 
+@lists_options
 def compare(
     results: Mapping[Any, Results],
     data: Any = None,
@@ -191,12 +192,8 @@ def compare(
     frame = core_of(design).data if design else study_frame(data, "The test data")
     predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
     outcomes, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
-    warnings = tuple(
-        f"The test data hold the rows that {name!r} was fitted to, so its metrics are optimistic. "
-        "Leave data= out to cross-validate."
-        for name, model in models.items()
-        if _holds_training_rows(model, frame)
-    )
+    doubts = (_doubt(name, model, frame, bool(design)) for name, model in models.items())
+    warnings = tuple(dict.fromkeys(filter(None, doubts)))
     for message in warnings:
         warn(message)
     risks = {name: np.clip(score, 0, 1)[None] for name, score in zip(results, scores, strict=True)}
@@ -223,8 +220,8 @@ def _refuse_mismatch(
         raise ValueError(
             f"{name!r} and {other_name!r} were not fitted to the same rows with the same design "
             f"({len(a.sample):,} and {len(b.sample):,} rows{f'; lost: {lost}' * bool(lost)}), so "
-            "they cannot share folds. Use one design and subset, unflag the incomplete rows, or "
-            "pass test data."
+            "they cannot share folds. Use one design and subset, after design.dropna() on all "
+            "the models' columns, or pass test data."
         )
 
 
@@ -239,17 +236,32 @@ def _test_outcome(model: Model, frame: pd.DataFrame) -> Array:
     return y
 
 
-def _holds_training_rows(model: Model, frame: pd.DataFrame) -> bool:
-    data = model.data
-    names = [name for name in data.encoder.formula.columns if name in frame]
-    if not (frame.index.is_unique or frame.index.equals(data.index)) or len(frame) < len(
-        data.index
-    ):
+def _are_same_rows(part: pd.DataFrame, whole: pd.DataFrame, names: list[str]) -> bool:
+    """Whether every row of `part` is in `whole`, with the same label and values."""
+    if part.index.equals(whole.index):
+        return part[names].equals(whole[names])
+    if not whole.index.is_unique or len(part) > len(whole):
         return False
-    fitted = data.core.data[names].iloc[data.sample.rows]
-    at = (
-        np.arange(len(frame))
-        if frame.index.equals(data.index)
-        else frame.index.get_indexer(data.index)
-    )
-    return bool((at >= 0).all()) and fitted.equals(frame[names].iloc[at])
+    at = whole.index.get_indexer(part.index)
+    return bool((at >= 0).all()) and part[names].equals(whole[names].iloc[at])
+
+
+def _doubt(name: Any, model: Model, frame: pd.DataFrame, has_design: bool) -> str | None:
+    """Why these test rows would mislead, if they would."""
+    data, cohort = model.data, model.data.core.cohort
+    names = [column for column in data.encoder.formula.columns if column in frame]
+    if _are_same_rows(data.core.data[names].iloc[data.sample.rows], frame, names):
+        return (
+            f"The test data hold the rows that {name!r} was fitted to, so its metrics are "
+            "optimistic. Leave data= out to cross-validate."
+        )
+    is_depleted = data.observed.y.sum() > 0.1 * data.observed.weights @ data.observed.y
+    if cohort and is_depleted and not has_design and not frame.index.isin(data.index).any():
+        known = [column for column in names if column in data.outcome.columns]
+        if _are_same_rows(frame, cohort.frame, known):
+            return (
+                "The test rows are what the cohort has left after phase two, so they lack its "
+                "cases and are not unbiased. Set test rows aside before drawing, or leave data= "
+                "out to cross-validate."
+            )
+    return None

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose, resolve_seed, whole_number
+from twophase.checks import OptionError, choose, lists_options, resolve_seed, whole_number
 from twophase.display.curves import PLOTS
 from twophase.display.estimates import Estimates
 from twophase.display.summary import Summary, Tabular
@@ -97,6 +97,7 @@ class CrossValidation(Tabular):
         return PLOTS[kind]({"held-out risks": points}, ax)
 
 
+@lists_options
 def cross_validate(
     result: Any,
     folds: int = 10,
