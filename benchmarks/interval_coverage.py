@@ -131,8 +131,16 @@ def resampling(rng, known):
     sizes = {"oversampling": 1, "bagging": 100, "costing": 100, "stochastic": 20, "parametric": 20}
     options = {"seed": seed, "n_jobs": 1, "progress": False}
     found = {m: coefficients(design, method=m, n_estimators=n, **options) for m, n in sizes.items()}
-    smote, weighted = tp.fit(FORMULA, design, method="smote", **options), tp.fit(FORMULA, design)
-    found["smote, were it given intervals"] = (smote.params - TRUTH).abs() < 1.963 * weighted.bse
+    # SMOTE shows no intervals. This is what the design's would cover, with five features.
+    noise = pd.DataFrame(rng.normal(size=(800, 4)), design.data.index, list("abcd"))
+    wide = tp.TwoPhaseDesign(design.data.join(noise), STRATA, counts=design.table["cohort"])
+    smote, weighted = (
+        tp.fit(FORMULA + " + a + b + c + d", wide, method=m, **options)
+        for m in ("smote", "weighted")
+    )
+    found["smote, were it given intervals"] = ((smote.params - TRUTH).abs() < 1.963 * weighted.bse)[
+        TRUTH.index
+    ]
     return found
 
 

@@ -1,4 +1,4 @@
-"""Ten times the usual size: 10,000,000 in the cohort, 500,000 sampled, 1,000 strata, 200 predictors."""
+"""A cohort of 10,000,000, with 500,000 sampled, 1,000 strata, 200 predictors."""
 
 import time
 

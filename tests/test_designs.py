@@ -177,7 +177,7 @@ def test_a_saturated_selection_model_is_the_stratified_design(cohort, design):
 
 def test_selection_model_refuses_a_group_that_cannot_be_sampled(cohort):
     cohort["sampled"] &= cohort["g"] != "c"
-    with pytest.raises(ValueError, match="no chance of being sampled .* 'g'"):
+    with pytest.raises(ValueError, match=r"no chance of being sampled .* 'g'"):
         tp.SelectionModelDesign(cohort, "sampled ~ y + g")
 
 

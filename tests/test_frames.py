@@ -186,7 +186,7 @@ def test_a_subgroup_does_not_miss_a_variant_spelling(cohort):
 
 
 def test_an_unknown_option_lists_the_valid_ones(cohort):
-    with pytest.raises(TypeError, match="Did you mean 'subset'.*'counts'"):
+    with pytest.raises(TypeError, match=r"Did you mean 'subset'.*'counts'"):
         tp.TwoPhaseDesign(cohort, "y", subsets="sampled")
 
 

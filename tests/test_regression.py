@@ -192,7 +192,7 @@ def test_losses_in_a_subgroup_are_made_up_for_within_it(cohort):
 
 @pytest.mark.parametrize("method", ["prior", "ml"])
 def test_an_outcome_that_the_sample_was_not_drawn_on(cohort, design, method):
-    with pytest.raises(ValueError, match="drawn on 'y', 'z'.*method='weighted'"):
+    with pytest.raises(ValueError, match=r"drawn on 'y', 'z'.*method='weighted'"):
         tp.fit("I(count > 1) ~ x", design, method=method)
     result = tp.fit("I(count > 1) ~ x + y + z", design, method=method)
     assert_allclose(result.params, tp.fit("I(count > 1) ~ x + y + z", design, method="none").params)
@@ -267,7 +267,7 @@ def test_uncorrected_equals_statsmodels(design, family):
             *[np.ravel([t.statistic, t.pvalue][i]) for i in [1] for t in tests], rtol=1e-5
         )
     if not isinstance(family, sm.families.Poisson):
-        expected = theirs.get_prediction(design.data).summary_frame()
+        expected = theirs.get_prediction(design.data).summary_frame().set_axis(design.data.index)
         pd.testing.assert_frame_equal(
             ours.get_prediction(design.data).summary_frame(), expected, rtol=1e-5
         )

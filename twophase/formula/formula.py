@@ -112,7 +112,7 @@ def require_complete(columns: Columns, purpose: str) -> None:
     for name, column in columns.items():
         if len(gaps := np.flatnonzero(is_missing(column))):
             raise ValueError(
-                f"Column {name!r} is missing in {len(gaps):,} of {len(column):,} rows, first in row "
-                f"number {gaps[0] + 1:,}, but {purpose}. Fill it in, give the unknown values a "
+                f"Column {name!r} is missing in {len(gaps):,} of {len(column):,} rows, first in "
+                f"row number {gaps[0] + 1:,}, but {purpose}. Fill it in, give the unknown values a "
                 "level of their own, or drop the row if it holds totals or units."
             )

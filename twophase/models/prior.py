@@ -71,11 +71,11 @@ class PriorCorrection(Unweighted):
         choose("cov_type", cov_type, (None, "model", "empirical"))
         if self.bias == "firth" and cov_type == "empirical":
             raise OptionError(
-                "With bias='firth', cov_type is 'model': a sandwich fails under separation."
+                "bias='firth' needs cov_type='model': a sandwich fails under separation."
             )
         self.cov_type = cov_type or ("model" if self.bias == "firth" else "empirical")
         if self.is_glm or cov_type:
-            self._require_logistic("Prior correction of a GLM, or cov_type=,")
+            self._require_logistic("Prior correction of a GLM" if self.is_glm else "cov_type=")
             refuse_undefined(self.data, self.method)
             self._strata = outcome_strata(self.data)
             self._check_offsets()
@@ -85,8 +85,8 @@ class PriorCorrection(Unweighted):
     def _check_offsets(self) -> None:
         if self._strata and self._strata.lacks_class.any():
             raise ValueError(
-                f"The stratum {self._strata.strata.labels(self._strata.lacks_class)} has no cases or no controls in "
-                "the cohort, so it has no offset. Use method='weighted' or method='ml'."
+                f"The stratum {self._strata.strata.labels(self._strata.lacks_class)} has no cases "
+                "or no controls in the cohort, so it has no offset. Use method='weighted' or 'ml'."
             )
         if self._offsets(self.data.observed)[0] is not None and (
             self.bias or self.cov_type == "model"

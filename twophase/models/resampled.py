@@ -122,7 +122,7 @@ class Resampled(Model):
         return RegressionResults(self, self._regression(ensemble), predictor, **text)
 
     def _regression(self, ensemble: Ensemble) -> Regression:
-        """Every correction aims at the weighted fit, so that fit's variance is the design's part."""
+        """Every correction aims at the weighted fit, and so has that fit's variance."""
         data = self.data
         fit, separation = checked_fit(
             data, ensemble.correction.weights, data.observed.inputs.offset
