@@ -250,6 +250,8 @@ def test_case_control_phase_one(cohort, method):
     shift = special.logit(0.01) - special.logit(share)
     assert_allclose(result(0.01).params, plain.params + np.array([shift, 0]), atol=1e-7)
     fixed = 1 / cohort["y"].sum() + 1 / (1 - cohort["y"]).sum()
+    part = tp.fit("y ~ 1", result(0.01).model.design, method=method, subset="z == 0")
+    assert part.bse.item() == pytest.approx(result(0.01).bse["Intercept"])
     assert_allclose(result(0.01).bse ** 2, plain.bse**2 - np.array([fixed, 0]), rtol=1e-6)
 
 

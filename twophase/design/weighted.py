@@ -67,7 +67,9 @@ class WeightedDesign(Design):
             frame,
             cells_of,
             Stratified(cells_of, cells, inverse, cohort),
-            sizes,
+            sizes if inverse.min() >= 1 else sizes * np.nan,
             cells_of.variables or None,
-            notes=("cohort is the sum of the weights.",),
+            notes=(
+                "cohort is the sum of the weights, unless one below 1 shows them to be relative.",
+            ),
         )

@@ -20,8 +20,8 @@ class OutcomeTable:
         Sizes in phase one (infinite if shares are known exactly) and in phase two.
     eligible, fitted : array
         Sampled rows inside the subgroup, and those of them that are complete.
-    outcome_sampled : bool
-        Whether phase one was itself a case-control sample.
+    fixed_totals : array or None
+        All the controls and cases of phase one, if that was itself a case-control sample.
     """
 
     strata: Array
@@ -29,7 +29,7 @@ class OutcomeTable:
     sampled: Array
     eligible: Array
     fitted: Array
-    outcome_sampled: bool = False
+    fixed_totals: Array | None = None
 
     def cells(self, y: Array) -> Array:
         return 2 * self.strata + y.astype(np.intp)
@@ -55,9 +55,9 @@ def prior_covariance(fit: GLMFit, table: OutcomeTable, kind: str) -> Array:
     # Rows made up for within a subgroup make the size of a cell's sample less certain.
     fixed = ratio(1, table.fitted) - ratio(1, table.eligible) + ratio(1, table.sampled)
     middle = (slopes.T * ratio(1, table.cohort).sum(axis=1)) @ slopes
-    if table.outcome_sampled:
+    if table.fixed_totals is not None:
         total = slopes.sum(axis=0)
-        middle -= np.sum(1 / table.cohort.sum(axis=0)) * np.outer(total, total)
+        middle -= np.sum(1 / table.fixed_totals) * np.outer(total, total)
     if kind == "model":
         middle -= (slopes.T * fixed.sum(axis=1)) @ slopes
         return fit.bread + fit.bread @ middle @ fit.bread

@@ -168,7 +168,7 @@ def _refuse_variant_spellings(levels: Sequence[Any], name: str) -> None:
 def _refuse_numbers_as_text(
     levels: Sequence[Any], name: str, as_factor: bool, is_category: bool
 ) -> None:
-    if not any(isinstance(level, str) for level in levels):
+    if all(isinstance(level, numbers.Number) for level in levels):
         return
     text = [str(level).strip() for level in levels]
     odd = [t for t in text if not _NUMBER.fullmatch(t)]

@@ -63,7 +63,7 @@ def study_frame(data: Any, what: str = "data") -> pd.DataFrame:
     """A private copy of the user's rows, less the wholly empty ones."""
     frame = as_frame(data, what)
     filled = filled_rows(frame)
-    frame = snapshot(frame) if filled is None else frame.iloc[filled]
+    frame = snapshot(frame) if filled is None else frame.take(filled)
     if not len(frame):
         raise ValueError(f"{what} has no rows.")
     return frame

@@ -87,7 +87,7 @@ class MaximumLikelihood(Model):
             scheme.cohort if is_known else totals * (_AS_IF_INFINITE / data.observed.weights.min())
         )
         self._sizes = strata.arranged(sizes)
-        if strata.table.outcome_sampled:
+        if strata.table.fixed_totals is not None:
             if constant_direction(data.basis.x) is None:
                 raise ValueError("With a case-control phase one, method='ml' needs an intercept.")
             scale = totals / scheme.cohort
@@ -112,11 +112,11 @@ class MaximumLikelihood(Model):
         likelihood = ProfileLikelihood(x, observed.y, offset + self._shift, strata, sizes)
         best = maximise(likelihood, start.params, directions)
         covariance = implied = invert(best.information, directions)
-        if self._strata and self._strata.table.outcome_sampled:
+        if self._strata and self._strata.table.fixed_totals is not None:
             # The numbers of cases and controls in phase one were fixed, not random.
             constant = constant_direction(x)
             assert constant is not None
-            covariance = implied - np.sum(1 / self._sizes.sum(axis=0)) * np.outer(
+            covariance = implied - np.sum(1 / self._strata.table.fixed_totals) * np.outer(
                 constant, constant
             )
         return Regression(

@@ -115,7 +115,7 @@ def outcome_strata(data: ModelData) -> OutcomeStrata | None:
         arranged(sampled),
         arranged(eligible),
         arranged(fitted),
-        scheme.outcome is not None,
+        None if scheme.outcome is None else np.bincount(is_case, scheme.cohort),
     )
     lacks_class = np.isin(np.arange(len(strata)), used[(table.cohort == 0).any(axis=1)])
     omitted = omitted_variables(data, j)

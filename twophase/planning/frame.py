@@ -26,27 +26,26 @@ class SamplingFrame:
     def of(
         cls, cohort: Any, strata: str | Sequence[str], previous: Design | None = None
     ) -> "SamplingFrame":
-        rows, taken = study_frame(cohort, "cohort"), np.arange(0)
-        if previous is not None:
-            core = core_of(previous)
-            is_plain = isinstance(core.scheme, Stratified) and core.scheme.outcome is None
-            if not (core.cohort and is_plain and _is_same_cohort(core.cohort.frame, rows)):
-                raise ValueError(
-                    "previous= must be an uncalibrated two-phase design drawn from this cohort, "
-                    "with its rows in the same order."
-                )
-            # The earlier design also holds what has been measured since.
-            rows = rows.assign(**dict(core.cohort.frame.items()))
-            taken = core.cohort.rows
-        cells_of, cells = stratify(rows, strata)
-        if previous is not None and len(
-            np.unique([cells[taken], core.scheme.cells], axis=1).T
-        ) > len(np.unique(cells[taken])):
+        rows = study_frame(cohort, "cohort")
+        if previous is None:
+            return cls(rows, *stratify(rows, strata), np.arange(0))
+        core = core_of(previous)
+        is_plain = isinstance(core.scheme, Stratified) and core.scheme.outcome is None
+        if not (core.cohort and is_plain and _is_same_cohort(core.cohort.frame, rows)):
+            raise ValueError(
+                "previous= must be an uncalibrated two-phase design drawn from this cohort, with "
+                "its rows in the same order."
+            )
+        for name, earlier in core.cohort.frame.items():  # it holds what has been joined since
+            if name not in rows or rows[name].count() < earlier.count():
+                rows[name] = earlier.array
+        frame = cls(rows, *stratify(rows, strata), core.cohort.rows)
+        if pd.Series(core.scheme.cells).groupby(frame.cells[frame.taken]).nunique().max() > 1:
             raise ValueError(
                 "A later wave's strata must be those of the earlier one, or finer. Keep "
                 f"{' + '.join(core.strata.names)} among them."
             )
-        return cls(rows, cells_of, cells, taken)
+        return frame
 
     @cached_property
     def sizes(self) -> Array:
@@ -64,5 +63,5 @@ class SamplingFrame:
 def _is_same_cohort(before: pd.DataFrame, now: pd.DataFrame) -> bool:
     if not before.index.equals(now.index):
         return False
-    complete = [name for name in now.columns if name in before and now[name].notna().all()]
+    complete = [name for name in now.columns if name in before and before[name].notna().all()]
     return before[complete].equals(now[complete])

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array, ratio, take_rows
+from twophase.arrays import Array, ratio
 from twophase.checks import (
-    FitError,
     OptionError,
     choose,
     lists_options,
@@ -18,98 +16,17 @@ from twophase.checks import (
     resolve_seed,
     whole_number,
 )
-from twophase.design.variance import Stratified
 from twophase.display import figures
 from twophase.display.estimates import critical_value, upper_tail
 from twophase.display.summary import Summary, Tabular
-from twophase.estimators.glm import fit_glm
-from twophase.estimators.linear import invert
-from twophase.estimators.prior import OutcomeTable, prior_covariance, prior_shifts
-from twophase.estimators.profile import maximise
-from twophase.estimators.semiparametric import ProfileLikelihood
-from twophase.estimators.separation import find_separation
-from twophase.models.data import ModelData
-from twophase.models.outcome_strata import OutcomeStrata, outcome_strata
-from twophase.models.regression import checked_fit
-from twophase.parallel import Workers, random_stream
+from twophase.parallel import Workers
 from twophase.planning.allocation import ALLOCATIONS, allocation
 from twophase.planning.frame import SamplingFrame
 from twophase.planning.sampling import read_allocation
+from twophase.planning.simulation import Candidate, Simulation
 from twophase.planning.spread import cohort_model, cohort_spreads, target_influence
 
-_RANDOM, _EVERYONE = "simple random", "everybody"
-_CHUNK = 250
-
-
-@dataclass(frozen=True)
-class _Simulation:
-    """Studies drawn from a population that is distributed as the cohort is."""
-
-    frame: SamplingFrame
-    data: ModelData
-    by_outcome: OutcomeStrata | None
-    contrast: Array
-    truth: Array
-
-    def _fit(self, rows: Array, weights: Array | None, shift: Array | float = 0.0) -> Any:
-        offset = np.broadcast_to(self.data.observed.inputs.offset, len(self.frame.cells))[rows]
-        x, y = take_rows(self.data.basis.x, rows), self.data.observed.y[rows]
-        fit = fit_glm(x, y, weights, offset=offset + shift, start=self.truth, tolerance=1e-7)
-        rank = np.vdot(fit.bread, fit.information)
-        if not fit.converged or rank < len(self.truth) - 0.5 or find_separation(fit):
-            raise FitError("The coefficients are not all finite.")
-        return fit, offset
-
-    def _estimate(self, method: str, rows: Array, cells: Array, sizes: Array, drawn: Array) -> Any:
-        weights = sizes / drawn
-        if method == "weighted":
-            fit = self._fit(rows, weights[cells])[0]
-            scheme = Stratified(self.frame.strata, cells, fit.weights, sizes)
-            z = fit.x @ (fit.bread @ self.contrast) * fit.moments.score
-            return self.contrast @ fit.params, scheme.variance(z[:, None]).total[0, 0]
-        assert self.by_outcome
-        strata, is_case = self.by_outcome.of_cell, self.by_outcome.is_case
-        count = len(self.by_outcome.strata)
-        cohort, sampled = (self.by_outcome.arranged(each) for each in (sizes, drawn))
-        shifts = prior_shifts(is_case, weights, strata, count)[0]
-        fit, offset = self._fit(rows, None, -shifts[strata[cells]])
-        if method == "prior":
-            table = OutcomeTable(strata[cells], cohort, sampled, sampled, sampled)
-            params, covariance = fit.params, prior_covariance(fit, table, "empirical")
-        else:
-            best = maximise(
-                ProfileLikelihood(fit.x, fit.y, offset, strata[cells], cohort), fit.params
-            )
-            params, covariance = best.params, invert(best.information)
-        return self.contrast @ params, self.contrast @ covariance @ self.contrast
-
-    def run(self, seed: int, task: tuple[Any, Sequence[str], int, int]) -> Array:
-        """Estimates and variances by repetition and method; NaN for a failed fit."""
-        planned, methods, chunk, repetitions = task
-        rng, sizes = random_stream(seed, chunk), self.frame.sizes
-        order, starts = np.concatenate(self.frame.members), np.cumsum(sizes) - sizes
-        results = np.full((repetitions, len(methods), 2), np.nan)
-        for result in results:
-            if np.ndim(planned):
-                new_sizes = np.maximum(rng.multinomial(len(order), sizes / len(order)), 1)
-                drawn = np.where(planned == sizes, new_sizes, np.minimum(planned, new_sizes))
-                cells = np.repeat(np.arange(len(sizes)), drawn)
-                rows = order[
-                    starts[cells] + (rng.random(len(cells)) * sizes[cells]).astype(np.intp)
-                ]
-            for j, method in enumerate(methods):
-                try:
-                    if np.ndim(planned):
-                        result[j] = self._estimate(method, rows, cells, new_sizes, drawn)
-                    else:
-                        fit = self._fit(rng.integers(len(order), size=planned), None)[0]
-                        result[j] = (
-                            self.contrast @ fit.params,
-                            self.contrast @ fit.bread @ self.contrast,
-                        )
-                except FitError:
-                    continue
-        return results
+_BATCH = 250
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -131,7 +48,7 @@ class Power(Tabular):
             "se is the spread of the simulated estimates, and reported_se the typical standard "
             "error that a study would report. bias is against the whole cohort's fit.",
             "A failed fit, from separation or an empty level, counts as not significant.",
-            f"The row {_EVERYONE!r} is computed from the cohort's own fit, not simulated.",
+            "The row 'everybody' is computed from the cohort's own fit, not simulated.",
         ]
         return Summary("Power of candidate designs", self.table, self.facts, notes)
 
@@ -206,16 +123,13 @@ def power(
     """
     methods = [choose("methods", m, ("weighted", "prior", "ml")) for m in _listed(methods)]
     repetitions, seed = whole_number("repetitions", repetitions, 2), resolve_seed(seed)
-    frame = SamplingFrame.of(cohort, strata)
+    alpha, frame = proportion("alpha", alpha), SamplingFrame.of(cohort, strata)
     data = cohort_model(formula, frame.rows, event, strata)
     names = data.encoder.coding.names
-    contrast = data.basis.transform[names.index(choose("target", target, names))]
-    census, separation = checked_fit(data, None, data.observed.inputs.offset)
-    by_outcome = outcome_strata(data)
-    if separation:
-        raise ValueError("The formula has separation even in the whole cohort. Merge levels.")
-    if methods != ["weighted"] and (
-        not by_outcome or ("prior" in methods and by_outcome.lacks_class.any())
+    simulation = Simulation(frame, data, choose("target", target, names), seed)
+    split, truth = simulation.by_outcome, simulation.truth
+    if set(methods) != {"weighted"} and (
+        not split or ("prior" in methods and split.lacks_class.any())
     ):
         raise OptionError(
             "'prior' and 'ml' need the outcome among the strata, and 'prior' needs cases and "
@@ -223,24 +137,30 @@ def power(
         )
     z = target_influence(data, target)
     plans = _plans(frame, n, allocations, z)
-    sizes = sorted({size for _, size in plans})
-    plans |= {(_RANDOM, size): size for size in sizes}
-    chunks = [(i, min(_CHUNK, repetitions - i)) for i in range(0, repetitions, _CHUNK)]
-    used = {key: ["unweighted"] if key[0] == _RANDOM else methods for key in plans}
-    tasks = [(plans[key], used[key], *chunk) for key in plans for chunk in chunks]
-    simulation = _Simulation(frame, data, by_outcome, contrast, census.params)
-    done = Workers(n_jobs).map(partial(simulation.run, seed), tasks, threads=False, unit="batch")
-    results = np.concatenate([each.reshape(-1, 2) for each in done])
-    truth, rows, start = contrast @ census.params, {}, 0
-    for (name, size), own in used.items():
-        block = results[start : start + repetitions * len(own)].reshape(repetitions, len(own), 2)
-        start += repetitions * len(own)
-        df = np.inf if name == _RANDOM else max(size - len(frame.strata) + 1 - len(names), 1)
-        for j, method in enumerate(own):
-            rows[name, method, size] = _row(block[:, j], truth, critical_value(alpha, df))
-    se, cutoff = np.sqrt(z @ z), critical_value(proportion("alpha", alpha), np.inf)
+    candidates = [
+        Candidate(name, m, size, plans[name, size]) for m in methods for name, size in plans
+    ]
+    candidates += [
+        Candidate("simple random", "unweighted", s) for s in sorted({s for _, s in plans})
+    ]
+    batches = [range(repetitions)[i : i + _BATCH] for i in range(0, repetitions, _BATCH)]
+    tasks = [(candidate, batch) for candidate in candidates for batch in batches]
+    done = list(Workers(n_jobs).map(simulation.run, tasks, threads=False, unit="batch"))
+    rows = {}
+    for each, results in zip(
+        candidates, np.split(np.concatenate(done), len(candidates)), strict=True
+    ):
+        df = (
+            np.inf
+            if each.planned is None
+            else max(each.size - len(frame.strata) + 1 - len(names), 1)
+        )
+        rows[each.allocation, each.method, each.size] = _row(
+            results, truth, critical_value(alpha, df)
+        )
+    se, cutoff = np.sqrt(z @ z), critical_value(alpha, np.inf)
     chance = upper_tail(cutoff - truth / se, np.inf) + upper_tail(cutoff + truth / se, np.inf)
-    rows[_EVERYONE, "unweighted", len(z)] = [se, se, 0.0, chance, 0]
+    rows["everybody", "unweighted", len(z)] = [se, se, 0.0, chance, 0]
     table = pd.DataFrame(
         list(rows.values()),
         pd.MultiIndex.from_tuples(rows, names=["allocation", "method", "n"]),
