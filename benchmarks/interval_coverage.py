@@ -138,9 +138,8 @@ def resampling(rng, known):
         tp.fit(FORMULA + " + a + b + c + d", wide, method=m, **options)
         for m in ("smote", "weighted")
     )
-    found["smote, were it given intervals"] = ((smote.params - TRUTH).abs() < 1.963 * weighted.bse)[
-        TRUTH.index
-    ]
+    errors = (smote.params[TRUTH.index] - TRUTH) / weighted.bse[TRUTH.index]
+    found["smote, were it given intervals"] = errors.abs() < 1.963
     return found
 
 

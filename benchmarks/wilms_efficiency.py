@@ -11,7 +11,9 @@ import twophase as tp
 FORMULA = "relapse ~ C(stage)*histology"
 IMPUTE = "histology ~ local_histology*relapse + C(stage)"
 STRATA = "~ relapse + local_histology + stage"
-TARGET = "histology[T.unfavorable]"
+TARGET = [
+    f"{stage}histology[T.unfavorable]" for stage in ["", *(f"C(stage)[T.{s}]:" for s in "234")]
+]
 SIZE, DRAWS = 1142, 1000
 
 
@@ -36,7 +38,6 @@ def one_draw(cohort, allocations, seed):
     for name, design in designs.items():
         for method in ("weighted", "prior", "ml"):
             found[name, method] = tp.fit(FORMULA, design, method=method).params
-        found[name, "raked"] = tp.fit(FORMULA, design.calibrate(FORMULA, impute=IMPUTE)).params
     return pd.DataFrame(found).T.filter(like="histology")
 
 

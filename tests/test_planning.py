@@ -49,7 +49,7 @@ def test_balanced_proportional_and_costs():
             tp.allocate(cohort, "h", n)
 
 
-@pytest.mark.parametrize("target", ["x", "auc"])
+@pytest.mark.parametrize("target", ["x", "auc", ["x", "z"]])
 def test_neyman_from_a_pilot_is_near_that_from_the_truth(cohort, target):
     cohort = pd.concat([cohort] * 8, ignore_index=True)
     options = {"method": "neyman", "formula": "y ~ x + z", "target": target}

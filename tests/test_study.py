@@ -64,7 +64,8 @@ def test_analyses_equal_a_linear_model_and_a_paired_t_test():
 
 
 def test_every_classifier_and_method_runs_on_an_own_population(cohort):
-    population = study.Population(cohort, "y", "z", ["x", "g"])
+    cohort = cohort.assign(a=1 * (cohort["age"] < 45), b=1 * (cohort["age"] > 55))  # never both
+    population = study.Population(cohort, "y", "z", ["x", "g", "a", "b"])
     records = study.run(population, 1, sampled=150, n_estimators=4, progress=False).records
     assert records.groupby("classifier").size().to_dict() == {
         "forest": 12,

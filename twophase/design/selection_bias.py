@@ -64,8 +64,8 @@ class SelectionBias(Tabular):
         ]
         if self.kind == "feature":
             notes.append(
-                f"This holds only if the model includes {listing(self.features)}. Otherwise, "
-                "selection acts through the outcome too, and every learner needs a correction."
+                f"This holds only if the predictors include or determine {listing(self.features)}. "
+                "Otherwise every learner needs a correction."
             )
         facts = [("Outcome", self.outcome), ("Kind", f"{self.kind}: {meaning}")]
         return Summary("Selection bias", frame, facts, notes)

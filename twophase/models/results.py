@@ -106,7 +106,7 @@ class Results(Tabular):
         )
 
     def training_set(self, bag: int = 0, *, expand: bool = True) -> pd.DataFrame:
-        """The rows that one bag or tree was fitted to, labelled by the real row behind each.
+        """The rows that one bag or tree was fitted to, labelled by any real row behind each.
 
         A `weight` column appears where copies alone do not give the population's shares. With
         ``expand=False``, repeated rows stand once, with a `count`.
@@ -115,7 +115,8 @@ class Results(Tabular):
             raise OptionError(f"method={self.model.method!r} fitted the design's own rows.")
         if whole_number("bag", bag, 0) >= len(self.ensemble.members):
             raise OptionError(f"bag must be below {len(self.ensemble.members)}.")
-        return training_frame(self.model.data, self.ensemble.training_set(bag), expand)
+        frame = training_frame(self.model.data, self.ensemble.training_set(bag), expand)
+        return frame if self.ensemble.correction.repeats_rows else frame.reset_index(drop=True)
 
     def plot_synthetic(self, features: Sequence[str] | None = None) -> Any:
         """Normal quantile plots of real and synthetic values in each stratum; returns the figure.

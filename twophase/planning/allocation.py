@@ -89,7 +89,7 @@ def allocate(
     n: int | None = None,
     *,
     method: str = "balanced",
-    target: str | None = None,
+    target: str | Sequence[str] | None = None,
     formula: str | None = None,
     pilot: Design | None = None,
     impute: Any = None,
@@ -113,8 +113,9 @@ def allocate(
         The total. Give this or `budget`.
     method : {"balanced", "proportional", "neyman"}
         Neyman's allocation minimises the variance of `target`, or uses `sd`.
-    target : str, optional
-        A coefficient of `formula`, or "auc" for its AUC. Without a formula, a column's mean.
+    target : str or list of str, optional
+        A coefficient of `formula`; several, to minimise the sum of their variances; or "auc"
+        for its AUC. Without a formula, a column's mean.
     formula : str, optional
         A logistic model. It is fitted to the pilot, or else to the cohort, with phase-one
         proxies in place of what is not yet measured.

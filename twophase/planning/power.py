@@ -85,6 +85,7 @@ def power(
     event: Any = None,
     seed: int | None = None,
     n_jobs: int | None = None,
+    progress: bool = True,
 ) -> Power:
     """Simulate the standard error and power of a coefficient under candidate designs.
 
@@ -108,7 +109,7 @@ def power(
     repetitions : int
     alpha : float
         The level of the two-sided Wald test.
-    event, seed, n_jobs : optional
+    event, seed, n_jobs, progress : optional
         As in `fit`.
 
     Examples
@@ -135,7 +136,7 @@ def power(
             "'prior' and 'ml' need the outcome among the strata, and 'prior' needs cases and "
             "controls in every stratum."
         )
-    z = target_influence(data, target)
+    z = target_influence(data, target)[:, 0]
     plans = _plans(frame, n, allocations, z)
     candidates = [
         Candidate(name, m, size, plans[name, size]) for m in methods for name, size in plans
@@ -145,7 +146,7 @@ def power(
     ]
     batches = [range(repetitions)[i : i + _BATCH] for i in range(0, repetitions, _BATCH)]
     tasks = [(candidate, batch) for candidate in candidates for batch in batches]
-    done = list(Workers(n_jobs).map(simulation.run, tasks, threads=False, unit="batch"))
+    done = list(Workers(n_jobs, progress).map(simulation.run, tasks, threads=False, unit="batch"))
     rows = {}
     for each, results in zip(
         candidates, np.split(np.concatenate(done), len(candidates)), strict=True

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array, ratio
+from twophase.arrays import Array, group_sums, ratio
 from twophase.checks import OptionError, choose
 from twophase.design.base import Design, core_of
 from twophase.design.imputation import imputations
@@ -33,20 +33,22 @@ def cohort_model(formula: str, rows: pd.DataFrame, event: Any, strata: Any = Non
 
 
 def target_influence(data: ModelData, target: Any) -> Array:
-    choose("target", target, [*data.encoder.coding.names, "auc"])
-    observed = data.observed
+    """A column for each target."""
+    names, observed = data.encoder.coding.names, data.observed
+    targets = [target] if isinstance(target, str) else list(target)
     fit = fit_glm(data.basis.x, observed.y, observed.weights, offset=observed.inputs.offset)
-    if target == "auc":
-        return auc_influence(observed.y == 1, fit.eta.round(12), observed.weights)[1]
-    return fit.influence() @ data.basis.transform[data.encoder.coding.names.index(target)]
+    if targets == ["auc"]:
+        return auc_influence(observed.y == 1, fit.eta.round(12), observed.weights)[1][:, None]
+    rows = [names.index(choose("target", each, names)) for each in targets]
+    return fit.influence() @ data.basis.transform[rows].T
 
 
 def _squares(values: Array, cells: Array, size: int) -> tuple[Array, Array]:
-    """Each stratum's sum of squares about its mean, and its degrees of freedom."""
-    counts = np.bincount(cells, minlength=size)
-    centred = values - ratio(np.bincount(cells, values, size), counts)[cells]
+    """Each stratum's sum of squares about its mean, over all columns, and its df."""
+    counts, values = np.bincount(cells, minlength=size), values.reshape(len(cells), -1)
+    centred = values - ratio(group_sums(values, cells, size), counts[:, None])[cells]
     centred[np.abs(centred) < 1e-10 * np.abs(values).max()] = 0
-    return np.bincount(cells, centred**2, size), np.maximum(counts - 1, 0)
+    return np.bincount(cells, (centred**2).sum(axis=1), size), np.maximum(counts - 1, 0)
 
 
 def cohort_spreads(frame: SamplingFrame, values: Array) -> Array:
@@ -89,7 +91,7 @@ def _completed(frame: SamplingFrame, pilot: Design | None, impute: Any, seed: in
 
 def stratum_spreads(
     frame: SamplingFrame,
-    target: str | None,
+    target: Any,
     formula: str | None,
     pilot: Design | None,
     impute: Any,

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 
 from twophase.design import Design, WeightedDesign
+from twophase.estimators.linear import Basis
 from twophase.formula.formula import quoted
 from twophase.models.enriched import out_of_bag_risks
 from twophase.models.fit import fit, model_class
 from twophase.models.results import Results
+from twophase.models.weighted import WeightedGLM
 from twophase.parallel import child_seed, random_stream
 from twophase.planning.sampling import draw
 from twophase.study.populations import FEATURES, Population, simulate
@@ -83,7 +85,20 @@ class Trial:
     def _formula(self, classifier: str) -> str:
         population = self.population
         terms = " + ".join(quoted(name) for name in (population.exposure, *population.features))
-        return f"{quoted(population.outcome)} ~ ({terms}){'**2' * (classifier == 'interactions')}"
+        formula = f"{quoted(population.outcome)} ~ ({terms})"
+        if classifier != "interactions":
+            return formula
+        # Real features can make a product empty or redundant, as with exclusive indicators.
+        data = WeightedGLM(f"{formula}**2", self.design).data
+        x, kept, redundant = data.observed.inputs.x, np.ones(0, dtype=np.intp), []
+        slices = data.encoder.coding.slices
+        for term in sorted(slices, key=lambda name: ":" in name):
+            columns = np.r_[kept, slices[term]]
+            if ":" in term and Basis.of(x[:, columns]).aliased.any():
+                redundant.append(term)
+            else:
+                kept = columns
+        return " - ".join([f"{formula}**2", *redundant])
 
     def _options(self, classifier: str, method: str, n_jobs: int | None) -> dict[str, Any]:
         options = CLASSIFIERS[classifier] | {"seed": self.seed, "n_jobs": n_jobs, "progress": False}
