@@ -351,3 +351,13 @@ def test_slow_libraries_are_not_imported_by_a_logistic_fit():
         "print(*{'statsmodels', 'sklearn', 'matplotlib', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b""
+
+
+def test_a_long_and_wide_fit_equals_statsmodels():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(5000, 40))).add_prefix("x")
+    formula = "y ~ " + " + ".join(frame.columns)
+    frame = frame.assign(y=1 * (rng.random(5000) < 0.3), sampled=True)
+    ours = fit(frame, formula)
+    theirs = smf.glm(formula, frame, family=sm.families.Binomial()).fit(cov_type="HC0")
+    assert_allclose(ours.cov_params(), theirs.cov_params(), atol=1e-9)

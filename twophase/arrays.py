@@ -29,9 +29,12 @@ def cross_product(x: Array, weights: Array) -> Array:
     if len(x) <= step:
         return (x.T * weights) @ x
     total = np.zeros((x.shape[1], x.shape[1]))
+    is_symmetric = x.shape[1] > 32 and weights.min() >= 0  # then BLAS does half the work
+    factors = np.sqrt(weights) if is_symmetric else weights
     for start in range(0, len(x), step):
         block = x[start : start + step]
-        total += (block.T * weights[start : start + step]) @ block
+        scaled = block.T * factors[start : start + step]
+        total += scaled @ (scaled.T if is_symmetric else block)
     return total
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twophase.arrays import Array, cross_product, group_sums, ratio
+from twophase.arrays import Array, cross_product, group_sums, ratio, take_rows
 from twophase.design.strata import Strata
 from twophase.estimators.raking import Auxiliaries
 
@@ -101,7 +101,8 @@ class Stratified(Scheme):
         response = ratio(kept, drawn)
         within = gain * (drawn - 1) * response**2 + (1 - response) * kept
         within = ratio(within, kept - 1 + lone).ravel()
-        variance = cross_product(weighted - np.take(means.T, groups, axis=1).T, within[groups])
+        centred = take_rows(means, groups)
+        variance = cross_product(np.subtract(weighted, centred, out=centred), within[groups])
         if parts == 2:
             gaps = np.diff(ratio(sums, drawn.reshape(-1, 1)).reshape(*shape, -1), axis=1)[:, 0]
             variance += cross_product(gaps, gain[:, 0] * drawn.prod(axis=1) / sampled[:, 0])

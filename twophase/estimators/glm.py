@@ -41,7 +41,9 @@ class GLMFit:
         score = (
             self.moments.score if weights is None else self.moments.score * self.weights / weights
         )
-        return ((self.bread @ self.x.T) * score).T
+        influence = self.bread @ self.x.T
+        influence *= score
+        return influence.T
 
     def dispersion(self) -> float:
         """Pearson's estimate, or 1 where the family fixes it."""

@@ -55,13 +55,14 @@ class SmoothBasis:
         z = ((np.clip(x, self.low, self.high) - self.centre) * self.scale).T
         bounded = np.clip(z[self.paired], -2.5, 2.5)
         first, second = np.triu_indices(len(self.paired), 1)
-        # Cosines of falling size: a prior that prefers slow bends.
-        waves = np.arange(1, _WAVES + 1)[:, None]
-        curves = [
-            np.cos(np.pi * waves * np.interp(x[:, j], *curve)) * (2.8 / np.maximum(waves, 2))
-            for j, curve in self.curves.items()
-        ]
+        curves = [_waves(np.interp(x[:, j], *curve)) for j, curve in self.curves.items()]
         return np.vstack([np.ones(len(x)), z, bounded[first] * bounded[second], *curves]).T
+
+
+def _waves(places: Array) -> Array:
+    """Cosines of falling size, which prefer slow bends. cos(kt) is Chebyshev's T_k(cos t)."""
+    cosines = np.polynomial.chebyshev.chebvander(np.cos(np.pi * places), _WAVES).T[1:]
+    return cosines * (2.8 / np.maximum(np.arange(1, _WAVES + 1), 2))[:, None]
 
 
 def _places(values: Array) -> tuple[Array, Array]:
@@ -69,7 +70,9 @@ def _places(values: Array) -> tuple[Array, Array]:
     distinct, counts = np.unique(values, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / len(values)
     scores = special.ndtri(np.clip(ranks, 0.005, 0.995))
-    return distinct, (ranks + scores / 5.2 + 0.5) / 2
+    # Past this many knots, looking a value up would cost more than the trees do.
+    kept = np.linspace(0, len(distinct) - 1, min(len(distinct), 2000)).round().astype(np.intp)
+    return distinct[kept], ((ranks + scores / 5.2 + 0.5) / 2)[kept]
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,8 @@ class Application(Tabular):
         """Every AUC, and its DeLong test against no correction at the paper's level."""
         parts = {name: each.to_frame() for name, each in self.comparisons.items()}
         table = pd.concat(parts, names=["classifier", "method"]).drop(columns=["brier", "slope"])
+        errors = [each.test(m).se for each in self.comparisons.values() for m in each.results]
+        table.insert(4, "difference_se", errors)
         verdicts = table["difference"].gt(0).map({True: "better", False: "worse"})
         table["verdict"] = verdicts.where(table["pvalue"] < LEVEL, "")
         facts = [
