@@ -361,3 +361,19 @@ def test_a_long_and_wide_fit_equals_statsmodels():
     ours = fit(frame, formula)
     theirs = smf.glm(formula, frame, family=sm.families.Binomial()).fit(cov_type="HC0")
     assert_allclose(ours.cov_params(), theirs.cov_params(), atol=1e-9)
+
+
+def test_a_log_binomial_cell_with_a_risk_of_one_is_refused(small):
+    small.loc[(small["y"] == 0) & small["sampled"], "x"] = 0
+    with pytest.raises(tp.FitError, match="edge of the possible means"):
+        fit(small, family=sm.families.Binomial(sm.families.links.Log()))
+
+
+def test_a_stratum_id_that_encodes_the_outcome(cohort):
+    design = tp.TwoPhaseDesign(
+        cohort.assign(s=2 * cohort["y"] + cohort["z"]), "s", subset="sampled"
+    )
+    assert design.bias("y").kind == "complete"
+    # The shift undoes the outcome's part of the selection, and weights undo the rest.
+    prior, weighted = (tp.fit("y ~ z", design, method=m) for m in ("prior", "weighted"))
+    assert_allclose(prior.to_frame(), weighted.to_frame(), rtol=0.05)

@@ -360,3 +360,13 @@ def test_synthetic_figure_has_a_panel_for_each_stratum_and_feature(design):
     assert [len(ax.lines) for ax in figure.axes] == [2] * 8
     with pytest.raises(ValueError, match="synthetic rows"):
         fit(design, "bagging").plot_synthetic()
+
+
+@pytest.mark.parametrize("method", ["stochastic", "parametric"])
+def test_rare_spikes_in_a_trees_risks_do_not_mislead_the_rescaling(method):
+    rng, y = np.random.default_rng(0), np.repeat([0, 1], 200)
+    sample = pd.DataFrame({"y": y, "x": rng.normal(0.5 * y), "u": rng.normal(size=400)})
+    design = tp.CaseControlDesign(sample, "y", 1e-5)
+    result = fit(design, method, "y ~ x + u", learner=DecisionTreeClassifier(), max_rows=20_000)
+    risks = result.predict(pd.DataFrame(rng.normal(size=(50_000, 2)), columns=["x", "u"]))
+    assert 1 / 4 < risks.mean() / 1e-5 < 4  # unchecked, it is off by hundreds

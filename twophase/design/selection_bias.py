@@ -8,6 +8,7 @@ import pandas as pd
 from twophase.arrays import Array
 from twophase.checks import listing
 from twophase.design.core import Core
+from twophase.design.strata import separates
 from twophase.design.variance import Calibrated, Scheme
 from twophase.display.summary import Summary, Tabular
 from twophase.formula.columns import read_levels
@@ -84,27 +85,28 @@ def classify(core: Core, outcome: str) -> SelectionBias:
         on_outcome = any(outcome in variable.columns for variable in core.drawn_on)
         on_features = any(variable.columns != (outcome,) for variable in core.drawn_on)
     else:
-        twin = core.strata.outcome_variable(y.codes == 1, scheme.cells)
-        own = [j for j, v in enumerate(core.drawn_on) if v.columns == (outcome,) or j == twin]
+        own = [j for j, v in enumerate(core.drawn_on) if v.columns == (outcome,)]
         rest = [j for j in range(len(names)) if j not in own]
-        names = [names[j] for j in rest]
-        on_outcome, on_features = (
-            not _one_rate(core, scheme, core.strata.coarsened(keep)[1]) for keep in (rest, own)
-        )
-        if not _one_rate(core, scheme, np.arange(len(core.strata))) and not own:
+        by_features, by_outcome = (core.strata.coarsened(k)[1][scheme.cells] for k in (rest, own))
+        if not own and separates(scheme.cells, y.codes):  # the strata hold it under another name
+            by_features, by_outcome = by_outcome, y.codes
+        elif not own and not _one_rate(core, scheme, scheme.cells):
             raise ValueError(
                 "The weights vary within the strata, so selection depended on something else too. "
                 "Add it to strata=."
             )
+        on_outcome, on_features = (
+            not _one_rate(core, scheme, g) for g in (by_features, by_outcome)
+        )
     kind = ("none", "feature", "label", "complete")[2 * on_outcome + on_features]
     features = tuple(name for name in names if name != outcome) if on_features else ()
     return SelectionBias(kind, outcome, features)
 
 
 def _one_rate(core: Core, scheme: Scheme, groups: Array) -> bool:
-    """Whether one sampling rate explains each group of cells, up to rounding of the counts."""
+    """Whether one sampling rate explains each group of rows, up to rounding of the counts."""
     sampled = np.bincount(scheme.cells)[scheme.cells]
     slack = (1 - 1e-9) / sampled if core.has_phase_one else np.full(len(sampled), 1e-9)
     limits = pd.DataFrame({"low": 1 - slack, "high": 1 + slack}).div(scheme.weights, axis=0)
-    by_group = limits.groupby(groups[scheme.cells])
+    by_group = limits.groupby(groups)
     return bool((by_group["low"].max() <= by_group["high"].min()).all())

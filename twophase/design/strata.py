@@ -67,15 +67,22 @@ class Strata:
 
     def outcome_variable(self, y: Array, cells: Array) -> int | None:
         """Which stratum variable is the binary outcome, under whatever name or labels."""
+        if not separates(cells, y):
+            return None
         cases = np.bincount(cells, y, len(self))
         sizes = np.bincount(cells, minlength=len(self))
-        if ((cases > 0) & (cases < sizes)).any():
-            return None
         for j, keys in enumerate(self.keys[sizes > 0].T):
             agrees = keys == (cases[sizes > 0] > 0)
             if len(self.levels[j]) == 2 and (agrees.all() or not agrees.any()):
                 return j
         return None
+
+
+def separates(cells: Array, values: Array) -> bool:
+    """Whether no cell holds two different values, as when a stratum id encodes the outcome."""
+    one_of_each = np.zeros(cells.max() + 1)
+    one_of_each[cells] = values
+    return bool(np.allclose(one_of_each[cells], values, rtol=1e-9, atol=0))
 
 
 def cross(

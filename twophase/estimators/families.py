@@ -51,6 +51,10 @@ class Logistic:
         """The direction in which each row's linear predictor can run off to fit it exactly."""
         return 2 * y - 1
 
+    def reaches_edge(self, y: Array, mean: Array) -> bool:
+        """Whether a finite fit has a mean at the end of its range, where a sandwich gives p = 0."""
+        return False
+
     def check_range(self, y: Array, name: str) -> None:
         """A binary outcome is checked when it is encoded."""
 
@@ -108,6 +112,10 @@ class Family(Logistic):
         if self.is_binary and self.link_name not in ("LogC", "Identity"):
             return 2 * y - 1
         return np.zeros_like(y)
+
+    def reaches_edge(self, y: Array, mean: Array) -> bool:
+        is_end = self.is_binary | (self.has_fixed_scale & (y == 0))
+        return bool(np.any(is_end & (self.escapes(y) == 0) & (np.abs(y - mean) < 1e-6)))
 
     def check_range(self, y: Array, name: str) -> None:
         positive = self.name in ("Gamma", "InverseGaussian")

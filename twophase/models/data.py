@@ -56,6 +56,8 @@ class ModelData:
         sample = core.select(columns, subset, missing)
         columns = fitted_rows(columns, sample.rows)
         values = evaluate(outcome, columns)[0]
+        if getattr(values, "ndim", 1) > 1:
+            raise ValueError(f"The outcome {outcome.code!r} must be one column.")
         labels = (0, 1)
         if family.is_binary or event is not None:
             coded = code(values)

@@ -6,7 +6,7 @@ import numpy as np
 
 from twophase.arrays import Array, renumber
 from twophase.checks import listing
-from twophase.design.strata import Strata
+from twophase.design.strata import Strata, separates
 from twophase.design.variance import Stratified
 from twophase.estimators.prior import OutcomeTable, prior_shifts
 from twophase.models.data import ModelData
@@ -52,18 +52,12 @@ def _arranged(values: Array, of_cell: Array, is_case: Array) -> Array:
     return np.bincount(2 * of_cell + is_case, values, 2 * of_cell.max() + 2).reshape(-1, 2)
 
 
-def _has_cell_weights(observed: Observed) -> bool:
-    one_of_each = np.zeros(observed.cells.max() + 1)
-    one_of_each[observed.cells] = observed.weights
-    return bool(np.abs(one_of_each[observed.cells] / observed.weights - 1).max() < 1e-9)
-
-
 def is_selected_on_predictors(data: ModelData) -> bool:
     """Whether the model conditions on all that selection depended on, and so needs no offset."""
     core, predictors = data.core, set(data.encoder.formula.predictors)
     if core.drawn_on is None or not all(predictors.issuperset(v.columns) for v in core.drawn_on):
         return False
-    return core.has_phase_one or _has_cell_weights(data.observed)
+    return core.has_phase_one or separates(data.observed.cells, data.observed.weights)
 
 
 def omitted_variables(data: ModelData, outcome: int | None = None) -> list[str]:
@@ -81,7 +75,7 @@ def refuse_undefined(data: ModelData, method: str) -> None:
             f"method={method!r} uses no weights, so it would ignore the calibration. Use "
             "method='weighted', or the design from before calibrate()."
         )
-    if core.strata.outcome_variable(observed.y, observed.cells) is not None:
+    if separates(observed.cells, observed.y):
         return
     on_outcome = any(set(v.columns) & set(data.outcome.columns) for v in core.drawn_on or ())
     if not on_outcome and (omitted := omitted_variables(data)):
@@ -96,7 +90,11 @@ def outcome_strata(data: ModelData) -> OutcomeStrata | None:
     """None unless the outcome is a stratum variable, with one weight in each cell."""
     scheme, observed, cells_of = data.sample.scheme, data.observed, data.core.strata
     j = cells_of.outcome_variable(observed.y, observed.cells)
-    if j is None or not isinstance(scheme, Stratified) or not _has_cell_weights(observed):
+    if (
+        j is None
+        or not isinstance(scheme, Stratified)
+        or not separates(observed.cells, observed.weights)
+    ):
         return None
     strata, of_cell = cells_of.coarsened([i for i in range(len(cells_of.variables)) if i != j])
     is_case = cells_of.keys[:, j] == cells_of.keys[observed.cells[observed.y.argmax()], j]

@@ -12,6 +12,7 @@ from twophase.estimators.prior import prior_shifts
 from twophase.formula.columns import Columns, code
 from twophase.formula.encoder import evaluate
 from twophase.models.base import Predictor
+from twophase.models.ensemble import Ensemble
 from twophase.resampling.training import Inputs, Observed
 
 _FEWEST = 3  # of each class, for a group to have its own shift
@@ -131,12 +132,26 @@ class Rescaled:
         return factor * risk / (1 + (factor - 1) * risk)
 
 
-def levelled(learner: Predictor, held_out: Array, observed: Observed) -> Predictor:
-    """The learner, rescaled if its held-out mean risk misses the prevalence by more than chance."""
+def levelled(
+    ensemble: Ensemble, held_out: Array, observed: Observed, *, is_spiky: bool
+) -> Predictor:
+    """The ensemble, rescaled if its mean risk misses the prevalence.
+
+    The held-out mean decides where it misses by more than chance. Otherwise the share of cases
+    that the bags happened to draw does.
+    """
     shares, groups = observed.weights / observed.weights.sum(), observed.groups
+    mean, prevalence = float(shares @ held_out), float(shares @ observed.y)
     errors = shares * (held_out - observed.y)
     centred = errors - ratio(np.bincount(groups, errors), np.bincount(groups))[groups]
-    mean, prevalence = float(shares @ held_out), float(shares @ observed.y)
-    if abs(mean - prevalence) <= max(2 * np.sqrt(centred @ centred), 0.02 * prevalence):
-        return learner
-    return Rescaled(learner, mean, prevalence)
+    # This is the most that risks with the right mean can vary. A memorising learner's do so in
+    # rare spikes, and then a low mean among a few hundred controls proves nothing.
+    most = np.sqrt(prevalence * held_out.max() * (shares @ shares))
+    chance = most if is_spiky and mean < prevalence else min(np.sqrt(centred @ centred), most)
+    if abs(mean - prevalence) <= 2 * chance:
+        drawn = float(ensemble.case_shares.mean())
+        aimed = np.average(observed.y, weights=ensemble.correction.weights)
+        mean = prevalence * drawn / aimed
+    if abs(mean - prevalence) <= 0.02 * prevalence:
+        return ensemble
+    return Rescaled(ensemble, mean, prevalence)

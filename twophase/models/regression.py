@@ -72,12 +72,16 @@ def checked_fit(
     """A GLM on the whole sample, which has either converged or is known to be separated."""
     fit = fit_glm(data.basis.x, data.observed.y, weights, offset=offset, family=data.family)
     separation = find_separation(fit)
-    if not fit.converged and (separation is None or data.family.link_name == "Log"):
-        remedy = "Try another link or a simpler formula."
-        if data.family.is_binary and not data.family.is_logistic:
-            remedy = "A fitted risk probably reached 0 or 1. For risk ratios, use a Poisson family."
+    family = data.family
+    at_edge = family.reaches_edge(fit.y, fit.moments.mean)
+    if at_edge or not (fit.converged or separation):
+        remedy = "For risk ratios, use a Poisson family." * (
+            family.is_binary and family.link_name == "Log"
+        )
+        fault = "reaches the edge of the possible means" if at_edge else "did not converge"
         raise FitError(
-            f"The {data.family.name} {data.family.link_name} fit did not converge. {remedy}"
+            f"The {family.name} {family.link_name} fit {fault}, so it has no valid estimate. Try "
+            f"another link or a simpler formula. {remedy}"
         )
     return (replace(fit, directions=separation.determined) if separation else fit), separation
 

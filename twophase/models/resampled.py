@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from twophase.arrays import Array
+from twophase.arrays import Array, ratio
 from twophase.checks import OptionError, choose, whole_number
 from twophase.design.base import Design
 from twophase.learners.glm import LinearMember
@@ -75,7 +75,8 @@ class Resampled(Model):
         if not self.recalibrate or is_weighted_fit or too_few:
             return ensemble
         if not (self.learner.memorises and ensemble.correction.repeats_rows):
-            return levelled(ensemble, ensemble.predict(observed.inputs), observed)
+            risks = ensemble.predict(observed.inputs)
+            return levelled(ensemble, risks, observed, is_spiky=self.learner.memorises)
         # Only the mean of the members' risks is needed, and a few members give it.
         is_large = isinstance(ensemble.correction, synthetic.Synthetic)
         size = max(self.n_estimators // (25 if is_large else 5), min(self.n_estimators, 2))
@@ -88,12 +89,9 @@ class Resampled(Model):
         ):
             held_out[rows] = part.predict(observed.inputs.take(rows))
             shares.append(part.case_shares.mean())
-        if not any(shares):
-            return ensemble
         # How many cases the folds' bags happened to draw says nothing about this ensemble.
-        return levelled(
-            ensemble, held_out * (ensemble.case_shares.mean() / np.mean(shares)), observed
-        )
+        held_out *= ratio(ensemble.case_shares.mean(), np.mean(shares))
+        return levelled(ensemble, held_out, observed, is_spiky=True)
 
     def train(self, observed: Observed, seed: int, workers: Workers) -> Predictor:
         return self._levelled(
@@ -113,7 +111,7 @@ class Resampled(Model):
         notes = []
         if isinstance(predictor, Rescaled):
             notes.append(
-                f"The mean risk on real rows was {predictor.mean:.4g}, for a prevalence of "
+                f"The mean risk came to {predictor.mean:.4g}, for a prevalence of "
                 f"{predictor.prevalence:.4g}, so the risks are rescaled. Their order is unchanged."
             )
         text = ensemble_text(self, ensemble, self._facts(ensemble), notes)
