@@ -321,6 +321,25 @@ def test_share_of_variance_due_to_subsampling(cohort, small):
     )
 
 
+def test_statsmodels_names(wilms):
+    result = tp.fit("relapse ~ C(stage) + histology", wilms)
+    joint, single = result.f_test("histology"), result.t_test([[0, 0, 0, 0, 1]])
+    assert joint.fvalue == pytest.approx(single.tvalue**2)
+    assert result.wald_test("C(stage)", use_f=False).fvalue == result.f_test("C(stage)").fvalue
+    assert_allclose(single.conf_int(), result.conf_int().iloc[-1:])
+    assert_allclose(result.fittedvalues, result.predict(wilms.data))
+
+
+def test_maximum_likelihood_far_from_its_start():
+    """The model omits a strong stratum variable, so a full Newton step overshoots."""
+    sample = pd.DataFrame({"y": np.repeat([0, 1], 60), "z": np.tile(np.repeat([0, 1, 2], 20), 2)})
+    sample["x"] = (sample.index % 20 < np.where(sample["y"], sample["z"] == 2, 4)) * 1
+    counts = dict(zip(np.ndindex(2, 3), [14000, 15000, 16000, 2800, 1200, 470], strict=True))
+    result = tp.fit("y ~ x", tp.TwoPhaseDesign(sample, "~ y + z", counts=counts), method="ml")
+    for shift in (-0.05, 0.05):
+        assert result.lr_test(f"x = {result.params['x'] + shift}").statistic > 0
+
+
 def test_summary_col(wilms):
     results = [
         tp.fit("relapse ~ C(stage)*histology", wilms, method=m) for m in ("weighted", "prior")

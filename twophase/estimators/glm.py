@@ -118,7 +118,8 @@ def _relative_gain(
 def _step_fraction(y: Array, eta: Array, change: Array, weights: Array, family: Logistic) -> float:
     current = family.deviance(y, eta, weights)
     # A full step from a poor start can land where every risk is 0 or 1 and nothing is learnt.
-    fraction = min(1.0, 30 / np.abs(change).max()) if family.is_binary else 1.0
+    reach = max(30, np.abs(eta).max()) if family.is_binary else np.inf
+    fraction = min(1.0, reach / np.abs(change).max())
     for _ in range(40):
         proposed = family.deviance(y, eta + fraction * change, weights)
         if np.isfinite(proposed) and proposed <= current + 1e-12 * abs(current):

@@ -1,7 +1,6 @@
 """Maximise a smooth likelihood, freely or under linear constraints."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import linalg
@@ -20,12 +19,16 @@ class Point(NamedTuple):
     information: Array
 
 
-Likelihood = Callable[[Array], Point]
+class Likelihood(Protocol):
+    @property
+    def x(self) -> Array: ...
+
+    def __call__(self, params: Array) -> Point: ...
 
 
 def maximise(likelihood: Likelihood, start: Array, directions: Array | None = None) -> Point:
     """Newton's method with step halving, along `directions` only if they are given."""
-    point = likelihood(start)
+    point, reach = likelihood(start), 3.0
     directions = np.eye(len(start)) if directions is None else directions
     for _ in range(300):
         information = directions.T @ point.information @ directions
@@ -33,6 +36,9 @@ def maximise(likelihood: Likelihood, start: Array, directions: Array | None = No
         gain = step @ point.score
         if gain < 1e-17:
             return point
+        # Far from the maximum, a full step can land where risks are 0 and the curvature is gone.
+        if (longest := np.abs(likelihood.x @ step).max()) > reach:
+            step, reach = step * (reach / longest), 1.5 * reach
         for _ in range(40):
             proposed = likelihood(point.params + step)
             if proposed.value >= point.value - 1e-12 * (1 + abs(point.value)):
@@ -40,6 +46,16 @@ def maximise(likelihood: Likelihood, start: Array, directions: Array | None = No
             step = step / 2
         else:
             break
+        # Firth's curvature is overstated, so where the likelihood is flat its steps are too short.
+        while (
+            gain > 1e-12
+            and proposed.value - point.value > 0.8 * step @ point.score
+            and longest < reach
+        ):
+            step, longest = 2 * step, 2 * longest
+            if not (further := likelihood(point.params + step)).value > proposed.value:
+                break
+            proposed = further
         point = proposed
         if gain < 1e-12:
             return point

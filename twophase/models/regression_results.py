@@ -201,7 +201,10 @@ class RegressionResults(Results):
         )
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Test:
-        """Test linear combinations jointly. Takes what `t_test` does, or the name of a term."""
+        """Test linear combinations jointly. Takes what `t_test` does, or the name of a term.
+
+        `scalar` is there for code written for statsmodels; results are always scalars.
+        """
         working, values, labels = self._constraints(r_matrix)
         chi2, rank = np.nan, len(working)
         if not np.isnan(self._errors(working)).any():
