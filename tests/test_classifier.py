@@ -46,7 +46,7 @@ def test_in_a_pipeline_and_a_grid_search(cohort, design):
         )
         search = GridSearchCV(
             Pipeline(steps),
-            {"model__method": ["none", "parametric"], "model__estimator__C": [0.1, 1]},
+            {"model__method": ["none", "parametric"], "model__estimator__tol": [1e-3, 1e-4]},
             scoring=brier.set_score_request(sample_weight=True),
             error_score="raise",
         ).fit(rows[["x", "age"]], rows["y"], sample_weight=design.weights, strata=rows["z"])
