@@ -47,7 +47,7 @@ def decision_plot(frames: Mapping[str, pd.DataFrame], ax: Any = None) -> Any:
         ax.fill_between(frame.index, frame["lower"], frame["upper"], alpha=0.2, linewidth=0)
     ax.plot(frame.index, frame["treat_all"], label="treat all", **_REFERENCE)
     ax.axhline(0, label="treat none", linestyle=":", **_REFERENCE)
-    top = max(f["upper"].abs().max() for f in frames.values()) or 1.0
+    top = max(0.01, *(f[["upper", "treat_all"]].max().max() for f in frames.values()))
     ax.set_ylim(-0.25 * top, 1.05 * top)
     return finish(ax, "Risk threshold", "Net benefit", legend=True)
 
@@ -56,5 +56,5 @@ PLOTS = {"roc": roc_plot, "calibration": calibration_plot, "decision": decision_
 TITLES = {
     "roc": "ROC curve",
     "calibration": "Calibration curve, with 95% limits",
-    "decision": "Decision curve, with 95% limits",
+    "decision": "Decision curve",
 }
