@@ -103,7 +103,7 @@ def _influence(core: Core, cohort: Cohort, text: str, impute: str | Sequence[str
     fit = fit_glm(Basis.of(x).x, y, weights, offset=encoder.offset(known))
     scores = x * fit.moments.score[:, None]
     cells = core.scheme.cells
-    sizes = group_sums(getattr(core.scheme, "base", core.scheme).weights, cells, len(core.strata))
+    sizes = group_sums(core.scheme.uncalibrated.weights, cells, len(core.strata))
     return Auxiliaries(
         tuple(f"influence on {name}" for name in encoder.coding.names),
         scores[cohort.rows],

@@ -36,14 +36,15 @@ def describe(
     if not formula.factors:
         raise ValueError('Name at least one variable, as in "~ age".')
     columns, subgroup = formula.read(core.data), core.subgroup(subset)
-    parts, notes, df = [], [], np.inf
+    notes: list[str] = []
+    parts, df = [], np.inf
     for term in filter(None, formula.terms):
         own = {name: columns[name] for code in term for name in formula.factors[code].columns}
         sample = select(core.scheme, own, subgroup, missing)
         own = fitted_rows(own, sample.rows)
         values = {code: evaluate(formula.factors[code], own)[0] for code in term}
         parts.append(_estimate(term, values, sample, total))
-        notes += [f"Left out {sample.lost}."] if sample.lost else []
+        notes += sample.notes
         df = min(df, sample.df or np.inf)
     frame = pd.concat(parts)
     return Estimates(

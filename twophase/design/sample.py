@@ -34,6 +34,11 @@ class Sample:
         return len(self.rows)
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        """What a table from these rows says about the lost ones."""
+        return (f"Left out {self.lost}.",) if self.lost else ()
+
+    @property
     def is_subgroup(self) -> bool:
         return len(self.rows) < len(self.scheme.weights)
 

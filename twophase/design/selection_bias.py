@@ -9,7 +9,7 @@ from twophase.arrays import Array
 from twophase.checks import listing
 from twophase.design.core import Core
 from twophase.design.strata import separates
-from twophase.design.variance import Calibrated, Scheme
+from twophase.design.variance import Scheme
 from twophase.display.summary import Summary, Tabular
 from twophase.formula.columns import read_levels
 from twophase.formula.frames import column_of
@@ -79,7 +79,7 @@ def classify(core: Core, outcome: str) -> SelectionBias:
             "Bare weights do not say what selection depended on. Build the WeightedDesign with "
             "strata=, naming the variables that set the probabilities."
         )
-    scheme = core.scheme.base if isinstance(core.scheme, Calibrated) else core.scheme
+    scheme = core.scheme.uncalibrated
     names = [variable.name for variable in core.drawn_on]
     if not core.strata.variables:
         on_outcome = any(outcome in variable.columns for variable in core.drawn_on)

@@ -26,6 +26,10 @@ class Scheme(ABC):
     weights: Array
     cells: Array
 
+    @property
+    def uncalibrated(self) -> "Scheme":
+        return self
+
     def variance(self, z: Array) -> Variance:
         """The covariance of the weighted sum of the rows of z."""
         weighted = (z.T * self.weights).T
@@ -156,6 +160,10 @@ class Calibrated(Scheme):
         self.base, self.auxiliaries, self.method = base, auxiliaries, method
         self.cells = base.cells
         self.weights = auxiliaries.calibrate(base.weights, method)
+
+    @property
+    def uncalibrated(self) -> Scheme:
+        return self.base
 
     def phase_one(self, weighted: Array) -> Array:
         return self.base.phase_one(weighted)

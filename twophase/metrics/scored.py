@@ -108,8 +108,7 @@ def read_scored(
     if design is not None:
         sample = core.select({name: np.asarray(c, dtype=float) for name, c in columns.items()})
         outcome, *kept = (column[sample.rows] for column in columns.values())
-        notes = (f"Left out {sample.lost}.",) * bool(sample.lost)
-        return Outcomes(outcome == 1, sample, core.description, notes), kept
+        return Outcomes(outcome == 1, sample, core.description, sample.notes), kept
     gaps = {name: np.isnan(c) for name, c in columns.items() if c.dtype != bool}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
     outcome, *kept = columns.values()

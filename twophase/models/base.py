@@ -143,6 +143,11 @@ class Model(ABC):
             )
 
     @property
+    def ignores_weights(self) -> bool:
+        """Whether this is an uncorrected fit to a sample that needs a correction."""
+        return self.method == "none" and bool(self.data.observed.weights.std() > 0)
+
+    @property
     def endog_names(self) -> str:
         return self.data.outcome.name
 

@@ -105,7 +105,8 @@ class Resampled(Model):
 
     def fit(self) -> Results:
         """Fit the model."""
-        checked = self.data.basis if self.is_glm else None
+        # Made first, so that collinear terms are refused before any bag is fitted.
+        basis = self.data.basis if self.is_glm else None
         ensemble = self._ensemble(self.n_estimators, self.data.observed, self.seed, self.workers)
         predictor = self._levelled(ensemble, self.seed, self.workers)
         notes = []
@@ -115,7 +116,7 @@ class Resampled(Model):
                 f"{predictor.prevalence:.4g}, so the risks are rescaled. Their order is unchanged."
             )
         text = ensemble_text(self, ensemble, self._facts(ensemble), notes)
-        if checked is None:
+        if basis is None:
             return Results(self, predictor, **text)
         return RegressionResults(self, self._regression(ensemble), predictor, **text)
 

@@ -140,10 +140,8 @@ def _other_section(name: str | None, item: Any) -> _Section:
 def _warnings(contents: _Contents) -> list[str]:
     found = []
     for name, result in contents.results.items():
-        data, texts = result.model.data, list(result.warnings)
-        if data.sample.lost:
-            texts.append(f"Left out {data.sample.lost}.")
-        if result.model.method == "none" and data.observed.weights.std() > 0:
+        texts = [*result.warnings, *result.model.data.sample.notes]
+        if result.model.ignores_weights:
             texts.append("Not corrected for the design, so it does not describe the population.")
         found += [f"{name}: {text}" for text in texts]
     return found + [text for _, item in contents.others for text in getattr(item, "warnings", ())]

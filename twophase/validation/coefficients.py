@@ -52,7 +52,7 @@ class CoefficientComparison(Tabular):
         notes = [
             f"{name!r} is not corrected for the sampling design."
             for name, result in self.results.items()
-            if result.model.method == "none" and result.model.data.observed.weights.std() > 0
+            if result.model.ignores_weights
         ]
         return Summary(title, pd.concat(cells, axis=1, sort=False), notes=notes)
 

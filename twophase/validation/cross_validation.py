@@ -134,8 +134,7 @@ def cross_validate(
     observed = replace(data.observed, is_binary=True)
     if whole_number("folds", folds, 2) > len(observed):
         raise OptionError(f"folds={folds} is more than the {len(observed)} rows.")
-    lost = (f"Left out {data.sample.lost}.",) * bool(data.sample.lost)
-    outcomes = Outcomes(observed.y == 1, data.sample, data.core.description, lost)
+    outcomes = Outcomes(observed.y == 1, data.sample, data.core.description, data.sample.notes)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
     rounds = range(whole_number("repeats", repeats))
     dealt = np.array([observed.folds(int(folds), random_stream(seed, 0, r)) for r in rounds])
