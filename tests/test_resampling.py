@@ -370,3 +370,21 @@ def test_rare_spikes_in_a_trees_risks_do_not_mislead_the_rescaling(method):
     result = fit(design, method, "y ~ x + u", learner=DecisionTreeClassifier(), max_rows=20_000)
     risks = result.predict(pd.DataFrame(rng.normal(size=(50_000, 2)), columns=["x", "u"]))
     assert 1 / 4 < risks.mean() / 1e-5 < 4  # unchecked, it is off by hundreds
+
+
+def test_folds_that_drew_no_case_leave_the_risks_alone(design, monkeypatch):
+    from twophase.resampling.corrections import Bagging, TrainingSet
+
+    real_draw = Bagging.draw
+
+    def draw(self, rng):
+        is_fold = len(self.observed) < len(design.data)
+        return (
+            TrainingSet(np.flatnonzero(self.observed.y == 0)) if is_fold else real_draw(self, rng)
+        )
+
+    monkeypatch.setattr(Bagging, "draw", draw)
+    risks = [
+        fit(design, "bagging", learner="forest", recalibrate=r).predict() for r in (True, False)
+    ]
+    assert_array_equal(*risks)

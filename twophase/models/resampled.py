@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from twophase.arrays import Array, ratio
+from twophase.arrays import Array
 from twophase.checks import OptionError, choose, whole_number
 from twophase.design.base import Design
 from twophase.learners.glm import LinearMember
@@ -89,8 +89,10 @@ class Resampled(Model):
         ):
             held_out[rows] = part.predict(observed.inputs.take(rows))
             shares.append(part.case_shares.mean())
+        if not any(shares):  # folds that drew no case say nothing of the level
+            return ensemble
         # How many cases the folds' bags happened to draw says nothing about this ensemble.
-        held_out *= ratio(ensemble.case_shares.mean(), np.mean(shares))
+        held_out *= ensemble.case_shares.mean() / np.mean(shares)
         return levelled(ensemble, held_out, observed, is_spiky=True)
 
     def train(self, observed: Observed, seed: int, workers: Workers) -> Predictor:
