@@ -10,6 +10,7 @@ import pandas as pd
 
 from twophase.arrays import group_sums
 from twophase.checks import listing, lists_options
+from twophase.data.frames import snapshot
 from twophase.design.calibration import calibrated
 from twophase.design.core import Core
 from twophase.design.descriptive import describe
@@ -18,7 +19,6 @@ from twophase.display.estimates import Estimates
 from twophase.display.figures import paired_bars
 from twophase.display.summary import Summary, Tabular
 from twophase.formula.formula import Formula, complete_rows
-from twophase.formula.frames import snapshot
 
 D = TypeVar("D", bound="Design")
 

@@ -8,14 +8,14 @@ import pandas as pd
 
 from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, choose, listing
+from twophase.data.binary import encode_event
+from twophase.data.columns import code
 from twophase.design.core import Cohort, Core
 from twophase.design.imputation import expected_matrix, imputations
 from twophase.design.variance import Calibrated
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis
 from twophase.estimators.raking import Auxiliaries
-from twophase.formula.binary import encode_event
-from twophase.formula.columns import code
 from twophase.formula.encoder import Encoder, evaluate
 from twophase.formula.formula import Formula, require_complete
 from twophase.formula.syntax import parse

@@ -8,14 +8,14 @@ import numpy as np
 
 from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, lists_options, proportion
+from twophase.data.binary import encode_event
+from twophase.data.columns import Coded
+from twophase.data.frames import column_of, study_frame
 from twophase.design.base import Design
 from twophase.design.core import Core
 from twophase.design.labelled import for_every_stratum
 from twophase.design.strata import Strata, cross, stratify
 from twophase.design.variance import Stratified
-from twophase.formula.binary import encode_event
-from twophase.formula.columns import Coded
-from twophase.formula.frames import column_of, study_frame
 
 
 class CaseControlDesign(Design):

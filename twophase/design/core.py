@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
+from twophase.data.binary import read_flag
+from twophase.data.columns import Columns
+from twophase.data.frames import aligned
 from twophase.design.sample import Sample, select
 from twophase.design.strata import Strata
 from twophase.design.variance import Scheme
-from twophase.formula.binary import read_flag
-from twophase.formula.columns import Columns
 from twophase.formula.expression import Expression
-from twophase.formula.frames import aligned
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,11 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import OptionError
+from twophase.data.columns import Coded, Column
 from twophase.design.core import Core
 from twophase.design.sample import Sample, select
 from twophase.display.estimates import Estimates
 from twophase.formula.coding import check_size, indicator_coding
-from twophase.formula.columns import Coded, Column
 from twophase.formula.encoder import checked_factor, evaluate
 from twophase.formula.formula import Formula, fitted_rows
 

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
+from twophase.data.columns import Coded, Column, Columns, code, take
 from twophase.design.core import Core
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis, solve
-from twophase.formula.columns import Coded, Column, Columns, code, take
 from twophase.formula.encoder import Encoder
 from twophase.formula.formula import Formula, fitted_rows, require_complete
 

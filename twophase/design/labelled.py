@@ -8,10 +8,10 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import listing
+from twophase.data.columns import read_levels, read_numbers
+from twophase.data.frames import as_frame, no_such_column, study_frame
 from twophase.design.strata import Strata
-from twophase.formula.columns import read_levels, read_numbers
 from twophase.formula.formula import require_complete
-from twophase.formula.frames import as_frame, no_such_column, study_frame
 
 
 def by_stratum(table: Any, strata: Strata, what: str, column: str, *, additive: bool) -> Array:

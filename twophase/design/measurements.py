@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from twophase.checks import counted, listing, warn
+from twophase.data.columns import code, match_levels
+from twophase.data.frames import as_frame, column_of, filled_rows, snapshot
 from twophase.design.core import Cohort, Core
-from twophase.formula.columns import code, match_levels
-from twophase.formula.frames import as_frame, column_of, filled_rows, snapshot
 
 
 def unique_ids(frame: pd.DataFrame, column: str | None, what: str) -> pd.Index:

@@ -7,8 +7,8 @@ import numpy as np
 
 from twophase.arrays import Array
 from twophase.checks import choose, counted, warn
+from twophase.data.columns import Columns, is_missing
 from twophase.design.variance import Scheme, Variance
-from twophase.formula.columns import Columns, is_missing
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import listing
+from twophase.data.columns import read_levels
+from twophase.data.frames import column_of
 from twophase.design.core import Core
 from twophase.design.strata import separates
 from twophase.design.variance import Scheme
 from twophase.display.summary import Summary, Tabular
-from twophase.formula.columns import read_levels
-from twophase.formula.frames import column_of
 
 _LEARNERS = {
     "logistic regression": "local",

@@ -8,6 +8,8 @@ import pandas as pd
 
 from twophase.arrays import Array, cross_product, take_rows
 from twophase.checks import listing, lists_options
+from twophase.data.columns import Coded
+from twophase.data.frames import study_frame
 from twophase.design.base import Design
 from twophase.design.core import Cohort, Core
 from twophase.design.strata import stratify
@@ -17,10 +19,8 @@ from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis
 from twophase.estimators.separation import find_separation
 from twophase.formula.coding import Coding
-from twophase.formula.columns import Coded
 from twophase.formula.encoder import Encoder, evaluate
 from twophase.formula.formula import Formula, require_complete
-from twophase.formula.frames import study_frame
 
 
 @dataclass(frozen=True)

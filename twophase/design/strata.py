@@ -10,7 +10,7 @@ import pandas as pd
 
 from twophase.arrays import Array, renumber
 from twophase.checks import listing
-from twophase.formula.columns import Coded, match_levels, read_levels, refuse_identifier
+from twophase.data.columns import Coded, match_levels, read_levels, refuse_identifier
 from twophase.formula.encoder import evaluate
 from twophase.formula.expression import Expression
 from twophase.formula.formula import Formula, require_complete

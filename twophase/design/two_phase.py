@@ -9,15 +9,15 @@ import pandas as pd
 
 from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, listing, lists_options, proportion
+from twophase.data.binary import encode_event, read_flag
+from twophase.data.columns import Coded
+from twophase.data.frames import study_frame
 from twophase.design.base import Design
 from twophase.design.core import Cohort, Core
 from twophase.design.labelled import for_every_stratum
 from twophase.design.measurements import join_measurements, unique_ids
 from twophase.design.strata import Strata, stratify
 from twophase.design.variance import Stratified
-from twophase.formula.binary import encode_event, read_flag
-from twophase.formula.columns import Coded
-from twophase.formula.frames import study_frame
 
 
 class TwoPhaseDesign(Design):

@@ -7,12 +7,12 @@ import numpy as np
 
 from twophase.arrays import group_sums
 from twophase.checks import OptionError, listing, lists_options
+from twophase.data.columns import read_numbers
+from twophase.data.frames import aligned, study_frame
 from twophase.design.base import Design
 from twophase.design.core import Core
 from twophase.design.strata import stratify
 from twophase.design.variance import Stratified
-from twophase.formula.columns import read_numbers
-from twophase.formula.frames import aligned, study_frame
 
 
 class WeightedDesign(Design):

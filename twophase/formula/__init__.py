@@ -1,1 +1,1 @@
-"""Columns and formulas to checked arrays; the only user of patsy."""
+"""Formulas to model matrices; the only user of patsy."""

@@ -10,7 +10,7 @@ import numpy as np
 import patsy
 
 from twophase.arrays import Array
-from twophase.formula.columns import Coded, Column
+from twophase.data.columns import Coded, Column
 from twophase.limits import check_matrix
 
 Term = tuple[str, ...]

@@ -8,8 +8,7 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import counted, listing, warn
-from twophase.formula.coding import Coding, check_size, contrast_coding, indicator_coding
-from twophase.formula.columns import (
+from twophase.data.columns import (
     Coded,
     Column,
     Columns,
@@ -19,6 +18,7 @@ from twophase.formula.columns import (
     refuse_identifier,
     take,
 )
+from twophase.formula.coding import Coding, check_size, contrast_coding, indicator_coding
 from twophase.formula.expression import Expression
 from twophase.formula.formula import Formula, complete_rows
 from twophase.limits import MAX_LEVELS

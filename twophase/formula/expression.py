@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from twophase.checks import listing
-from twophase.formula.columns import Coded, Column, Columns, as_numbers, code, plain, recode
-from twophase.formula.frames import no_such_column
+from twophase.data.columns import Coded, Column, Columns, as_numbers, code, plain, recode
+from twophase.data.frames import no_such_column
 from twophase.formula.functions import FUNCTIONS, R_SPELLINGS, HeldSpline, Marked, Remembering
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import caller
-from twophase.formula.columns import (
+from twophase.data.columns import (
     Coded,
     Columns,
     is_missing,
@@ -17,8 +17,8 @@ from twophase.formula.columns import (
     refuse_identifier,
     take,
 )
+from twophase.data.frames import column_of
 from twophase.formula.expression import Expression
-from twophase.formula.frames import column_of
 from twophase.formula.syntax import parse
 
 

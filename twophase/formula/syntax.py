@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import patsy
 from patsy.parse_formula import parse_formula
 
-from twophase.formula.frames import no_such_column
+from twophase.data.frames import no_such_column
 
 _QUOTED = re.compile(r"\"[^\"]*\"|'[^']*'")
 _R_HABITS = (

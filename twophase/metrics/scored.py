@@ -9,11 +9,11 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import counted, listing, warn
+from twophase.data.binary import encode_event
+from twophase.data.columns import read_levels, read_numbers
+from twophase.data.frames import aligned, as_series
 from twophase.design.base import Design, core_of
 from twophase.design.sample import Sample
-from twophase.formula.binary import encode_event
-from twophase.formula.columns import read_levels, read_numbers
-from twophase.formula.frames import aligned, as_series
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,16 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import listing
+from twophase.data.binary import encode_event, require_both_classes
+from twophase.data.columns import as_numbers, code
+from twophase.data.frames import aligned, as_frame
 from twophase.design.core import Core
 from twophase.design.sample import Sample
 from twophase.estimators.families import Logistic
 from twophase.estimators.linear import Basis
-from twophase.formula.binary import encode_event, require_both_classes
-from twophase.formula.columns import as_numbers, code
 from twophase.formula.encoder import Encoder, evaluate
 from twophase.formula.expression import Expression
 from twophase.formula.formula import Formula, fitted_rows, quoted
-from twophase.formula.frames import aligned, as_frame
 from twophase.resampling.training import Inputs, Observed
 
 # The columns under which an offset or exposure given as an array travels.

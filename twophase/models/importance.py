@@ -5,9 +5,9 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import OptionError, choose, resolve_seed, whole_number
+from twophase.data.columns import take
 from twophase.design.descriptive import weighted_mean
 from twophase.display.estimates import Estimates
-from twophase.formula.columns import take
 from twophase.metrics.ranking import auc_influence
 from twophase.models.base import Model, fold_predictors
 from twophase.parallel import child_seed, random_stream

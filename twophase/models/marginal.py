@@ -8,9 +8,9 @@ from scipy import linalg
 
 from twophase.arrays import Array
 from twophase.checks import OptionError, listing, suggestion
+from twophase.data.columns import Coded, Column, code, recode
 from twophase.design.descriptive import weighted_mean
 from twophase.display.estimates import Estimates, Test
-from twophase.formula.columns import Coded, Column, code, recode
 from twophase.models.base import Model
 from twophase.models.regression import Regression, checked_fit
 from twophase.resampling.training import Inputs

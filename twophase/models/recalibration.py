@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from twophase.arrays import Array, group_sums, ratio
+from twophase.data.columns import Columns, code
 from twophase.design.strata import Strata
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.prior import prior_shifts
-from twophase.formula.columns import Columns, code
 from twophase.formula.encoder import evaluate
 from twophase.models.base import Predictor
 from twophase.models.ensemble import Ensemble

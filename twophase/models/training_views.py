@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from twophase.checks import OptionError, listing
+from twophase.data.columns import Coded
 from twophase.display import figures
-from twophase.formula.columns import Coded
 from twophase.limits import MAX_TRAINING_ROWS
 from twophase.models.data import ModelData
 from twophase.models.ensemble import Ensemble

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array, rows_by_group
+from twophase.data.frames import study_frame
 from twophase.design.base import Design, core_of
 from twophase.design.strata import Strata, stratify
 from twophase.design.variance import Stratified
-from twophase.formula.frames import study_frame
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ import pandas as pd
 
 from twophase.arrays import Array, group_sums, ratio
 from twophase.checks import OptionError, choose
+from twophase.data.columns import Coded, read_numbers
+from twophase.data.frames import as_frame, column_of
 from twophase.design.base import Design, core_of
 from twophase.design.imputation import imputations
 from twophase.design.strata import stratify
 from twophase.design.two_phase import TwoPhaseDesign
 from twophase.estimators.glm import fit_glm
-from twophase.formula.columns import Coded, read_numbers
 from twophase.formula.formula import Formula, require_complete
-from twophase.formula.frames import as_frame, column_of
 from twophase.metrics.ranking import auc_influence
 from twophase.models.data import ModelData
 from twophase.models.weighted import WeightedGLM

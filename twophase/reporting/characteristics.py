@@ -8,14 +8,14 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import lists_options
+from twophase.data.columns import Coded, Column, code, is_missing, read_levels, take
+from twophase.data.frames import column_of
 from twophase.design.base import Design, core_of
 from twophase.design.variance import made_up
 from twophase.display.estimates import Table
 from twophase.display.summary import Summary
-from twophase.formula.columns import Coded, Column, code, is_missing, read_levels, take
 from twophase.formula.encoder import checked_factor, evaluate
 from twophase.formula.formula import Formula, complete_rows
-from twophase.formula.frames import column_of
 
 
 def _describe(name: str, values: Column, weights: Array) -> dict[str, str]:

@@ -8,7 +8,7 @@ from scipy import special
 
 from twophase.arrays import Array
 from twophase.checks import OptionError, listing
-from twophase.formula.columns import Coded, Columns, take
+from twophase.data.columns import Coded, Columns, take
 from twophase.formula.encoder import undefined_rows
 from twophase.formula.expression import Expression
 from twophase.resampling.training import Observed

@@ -5,8 +5,8 @@ import copy
 import numpy as np
 
 from twophase.arrays import Array
+from twophase.data.columns import Coded, code
 from twophase.estimators.linear import solve
-from twophase.formula.columns import Coded, code
 from twophase.resampling.distributions import Copula, Distribution, is_too_small
 from twophase.resampling.features import Features, make_scale
 from twophase.resampling.training import Observed

@@ -7,7 +7,7 @@ import numpy as np
 
 from twophase.arrays import Array, group_sums
 from twophase.checks import counted
-from twophase.formula.columns import Coded, Columns, take
+from twophase.data.columns import Coded, Columns, take
 from twophase.formula.encoder import undefined_rows
 from twophase.limits import check_matrix
 from twophase.resampling.corrections import Correction

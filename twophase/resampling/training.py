@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from twophase.arrays import Array, ratio, renumber, rows_by_group, take_rows
+from twophase.data.columns import Columns, take
 from twophase.design.variance import made_up
-from twophase.formula.columns import Columns, take
 from twophase.formula.encoder import Encoder
 
 

@@ -10,9 +10,9 @@ from scipy import special
 
 from twophase.arrays import Array
 from twophase.checks import choose, resolve_seed, whole_number
-from twophase.formula.binary import encode_event
-from twophase.formula.columns import read_levels
-from twophase.formula.frames import column_of, study_frame
+from twophase.data.binary import encode_event
+from twophase.data.columns import read_levels
+from twophase.data.frames import column_of, study_frame
 from twophase.parallel import random_stream
 
 PAPER_FAMILIES = ("normal", "t", "poisson", "bernoulli")

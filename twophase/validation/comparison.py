@@ -10,14 +10,14 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import choose, listing, lists_options, resolve_seed, warn
+from twophase.data.columns import code, recode, take
+from twophase.data.frames import study_frame
 from twophase.design.base import Design, core_of
 from twophase.display.curves import PLOTS
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
-from twophase.formula.columns import code, recode, take
 from twophase.formula.encoder import evaluate
 from twophase.formula.formula import complete_rows
-from twophase.formula.frames import study_frame
 from twophase.metrics.auc import AUC, AUCTest, paired_test
 from twophase.metrics.curves import POINTS
 from twophase.metrics.performance import Metric, averaged, risk_metrics, tabulate

@@ -8,8 +8,8 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import caller, counted, listing
-from twophase.formula.columns import Coded, match_levels, read_levels
-from twophase.formula.frames import aligned, no_such_column
+from twophase.data.columns import Coded, match_levels, read_levels
+from twophase.data.frames import aligned, no_such_column
 
 _EVENT_OF = {
     "0": "1",

@@ -1,0 +1,1 @@
+"""Frames, columns and flags, as users bring them."""
