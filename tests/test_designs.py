@@ -162,7 +162,10 @@ def test_frequency_matching_recovers_the_population(cohort):
     for design in (from_cases, sized):
         assert_allclose(design.mean("~ y + z").estimate, expected)
     # The share of a stratum is uncertain only where it comes from the cases.
-    assert sized.mean("z").se["z"] < 1e-12 < 0.01 < from_cases.mean("z").se["z"]
+    share, cases = expected["z"], cohort.groupby("z")["y"].sum()
+    binomial_error = share * (1 - share) * np.sqrt((1 / cases).sum())
+    assert from_cases.mean("z").se["z"] == pytest.approx(binomial_error)
+    assert sized.mean("z").se["z"] < 1e-12
     with pytest.raises(ValueError, match="in each stratum"):
         tp.CaseControlDesign(sample, "y", 0.1, strata="~ z")
 

@@ -96,7 +96,9 @@ def test_two_waves_joined_by_id(cohort):
     done = second.join(laboratory.loc[second.ids])
     expected = tp.TwoPhaseDesign(cohort, STRATA, subset=cohort["id"].isin(done.data["id"]))
     assert_allclose(*(tp.fit("y ~ x + g", each).to_frame() for each in (done, expected)))
-    assert done.calibrate("y ~ x", impute="x ~ proxy").weights.sum() == pytest.approx(1500)
+    calibrated = [each.calibrate("y ~ x", impute="x ~ proxy").weights for each in (done, expected)]
+    assert_allclose(*calibrated)
+    assert not np.allclose(calibrated[0], done.weights, rtol=0.01)
     with pytest.raises(ValueError, match="or finer"):
         tp.draw(hidden, "~ y", 20, previous=first)
 

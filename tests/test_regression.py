@@ -178,16 +178,12 @@ def test_missing_values_outside_a_subgroup_change_nothing(cohort, subset):
 
 
 def test_losses_in_a_subgroup_are_made_up_for_within_it(cohort):
-    design = tp.TwoPhaseDesign(
-        cohort.assign(one=np.where(cohort["id"] % 4 == 0, np.nan, 1), all=1),
-        "~ y",
-        subset="sampled",
-    )
+    gappy = cohort.assign(v=cohort["x"].mask(cohort["id"] % 4 == 0))
+    design = tp.TwoPhaseDesign(gappy, "~ y", subset="sampled")
     with pytest.warns(tp.TwoPhaseWarning):
-        made_up = design.total("one", subset="age > 50").to_frame()
-    assert_allclose(
-        made_up.iloc[:, :2], design.total("all", subset="age > 50").to_frame().iloc[:, :2]
-    )
+        total = design.total("v", subset="age > 50").estimate.item()
+    inside = design.data.assign(weight=design.weights).query("age > 50").groupby("y")
+    assert total == pytest.approx(inside["weight"].sum() @ inside["v"].mean())
 
 
 @pytest.mark.parametrize("method", ["prior", "ml"])
@@ -265,9 +261,7 @@ def test_uncorrected_equals_statsmodels(design, family):
     for name, hypothesis in (("t_test", "x = g[T.b]"), ("wald_test", "x = 1, g[T.b] = 0")):
         options = {"scalar": True} if name == "wald_test" else {}
         tests = [getattr(each, name)(hypothesis, **options) for each in (ours, theirs)]
-        assert_allclose(
-            *[np.ravel([t.statistic, t.pvalue][i]) for i in [1] for t in tests], rtol=1e-5
-        )
+        assert_allclose(*[np.append(t.statistic, t.pvalue) for t in tests], rtol=1e-5)
     if not isinstance(family, sm.families.Poisson):
         expected = theirs.get_prediction(design.data).summary_frame().set_axis(design.data.index)
         pd.testing.assert_frame_equal(

@@ -54,11 +54,11 @@ def test_analyses_equal_a_linear_model_and_a_paired_t_test():
     assert_allclose(
         results.paired().loc[("poisson", "logistic", "prior"), ["lower", "upper"]], limits
     )
-    assert results.table1().to_frame().loc["parametric", "logistic"] in (
-        "better",
-        "worse",
-        "unclear",
-    )
+    normal = results.records.query("population == 'normal'")
+    wide = normal.pivot(index="repetition", columns="method", values="auc")
+    low, high = stats.ttest_rel(wide["parametric"], wide["none"]).confidence_interval()
+    verdict = "better" if low > 0 else "worse" if high < 0 else "unclear"
+    assert results.table1().to_frame().loc["parametric", "logistic"] == verdict
     assert len(results.plot().axes) == 2
     assert len(results.to_frame()) == 8
 

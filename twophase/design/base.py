@@ -200,8 +200,10 @@ class Design(Tabular):
         >>> cohort = tp.datasets.wilms()
         >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
         >>> better = d.calibrate("relapse ~ stage*histology", impute="histology ~ local_histology")
-        >>> print(round(better.weights.sum()))
-        4088
+        >>> for design in (d, better):
+        ...     print(round(tp.fit("relapse ~ stage*histology", design).bse["stage"], 2))
+        0.08
+        0.05
         """
         scheme, description = calibrated(self._core, auxiliaries, method, totals, impute)
         has_totals = self._core.has_totals or totals is not None

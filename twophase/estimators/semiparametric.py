@@ -97,17 +97,14 @@ class ProfileLikelihood:
         return self._state(params).point
 
     def influence(self, params: Array, weights: Array, directions: Array | None) -> Array:
-        """A row's efficient score about its cell's mean, plus what one more member would add."""
+        """A row's efficient score, plus those of the unsampled members that it stands for."""
         state = self._state(params)
         strata, y = self._spread(np.arange(len(self.size))), self.y.astype(np.intp)
         scores = self.x * state.residual[:, None]
         for outcome in (0, 1):
             scores -= state.coupling[strata, :, outcome] * state.chances[outcome][:, None]
-        sums = np.array([self._sums(scores.T * (y == outcome)).T for outcome in (0, 1)])
-        means = ratio(sums, self.sampled[:, :, None])
-        member = ratio(state.coupling.transpose(2, 0, 1), (self.size - state.m)[:, :, None])
-        member = np.where(self.free[:, :, None], member, means)
-        member *= ratio(self.cohort, self.sampled)[:, :, None]
+        member_scores = ratio(state.coupling.transpose(2, 0, 1), (self.size - state.m)[:, :, None])
+        unsampled_scores = member_scores * ratio(self.unsampled, self.sampled)[:, :, None]
         influence = np.empty_like(scores)
-        influence[self.order] = scores + (member - means)[y, strata]
+        influence[self.order] = scores + unsampled_scores[y, strata]
         return influence / weights[:, None] @ invert(state.point.information, directions)
