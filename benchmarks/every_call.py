@@ -59,18 +59,9 @@ def calls(frame, folder):
             tp.fit(FORMULA, design, method="prior", bias="firth")
         ),
     }
-    for method in (
-        "weighted",
-        "prior",
-        "ml",
-        "oversampling",
-        "bagging",
-        "costing",
-        "smote",
-        "stochastic",
-        "parametric",
-        "blend",
-    ):
+    for method in ("weighted", "prior", "ml", "oversampling", "smote"):
+        named[f"fit, {method}"] = lambda m=method: tp.fit(FORMULA, design, method=m, seed=1)
+    for method in ("bagging", "costing", "stochastic", "parametric", "blend"):
         named[f"fit, {method}"] = lambda m=method: tp.fit(FORMULA, design, method=m, **few)
     named["fit, naive Bayes"] = lambda: tp.fit(FORMULA, design, learner="naive_bayes")
     return named

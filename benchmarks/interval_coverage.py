@@ -128,7 +128,13 @@ def estimators(rng, known):
 def resampling(rng, known):
     seed = int(rng.integers(2**31))
     design = tp.draw(population(10_000, rng), STRATA, 800, seed=seed)
-    sizes = {"oversampling": 1, "bagging": 100, "costing": 100, "stochastic": 20, "parametric": 20}
+    sizes = {
+        "oversampling": None,
+        "bagging": 100,
+        "costing": 100,
+        "stochastic": 20,
+        "parametric": 20,
+    }
     options = {"seed": seed, "n_jobs": 1, "progress": False}
     found = {m: coefficients(design, method=m, n_estimators=n, **options) for m, n in sizes.items()}
     # SMOTE shows no intervals. This is what the design's would cover, with five features.

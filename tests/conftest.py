@@ -8,12 +8,19 @@ import pytest
 from hypothesis import settings
 
 import twophase as tp
+from twophase.fit import model_class
 
 matplotlib.use("Agg")
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
 
 REFERENCE = Path(__file__).parent / "reference"
+
+
+def members(count, method, learner=None):
+    """`n_estimators`, for the methods and learners that have bags or trees."""
+    has_members = "n_estimators" in model_class(method, learner).options(learner)
+    return {"n_estimators": count} if has_members else {}
 
 
 @pytest.fixture(autouse=True)

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import members
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.ensemble import GradientBoostingClassifier
@@ -58,7 +59,12 @@ def test_every_design_class_with_categorical_features(cohort, design, learner):
     ]
     for each in designs:
         result = tp.fit(
-            "y ~ g + z + x", each, method="blend", learner=learner, n_estimators=30, seed=1
+            "y ~ g + z + x",
+            each,
+            method="blend",
+            learner=learner,
+            seed=1,
+            **members(30, "blend", learner),
         )
         assert result.predict(cohort).mean() == pytest.approx(prevalence, rel=0.15)
 

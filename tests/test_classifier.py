@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import sklearn
+from conftest import members
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss, make_scorer
@@ -29,7 +30,14 @@ def test_it_equals_fit(design, method):
     rows, shared = design.data, {"method": method, "n_estimators": 3}
     model = tp.CorrectedClassifier(LogisticRegression(), random_state=1, **shared)
     model.fit(rows[["x", "z"]], rows["y"], sample_weight=design.weights, strata=rows["z"])
-    expected = tp.fit("y ~ x + z", design, learner=LogisticRegression(), seed=1, **shared)
+    expected = tp.fit(
+        "y ~ x + z",
+        design,
+        learner=LogisticRegression(),
+        seed=1,
+        method=method,
+        **members(3, method),
+    )
     assert_allclose(model.predict_proba(rows[["x", "z"]])[:, 1], expected.predict(), rtol=1e-6)
 
 

@@ -1,5 +1,5 @@
+import doctest
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -7,7 +7,7 @@ import pytest
 import twophase as tp
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -21,12 +21,13 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
         assert file.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", file.read_text(encoding="utf-8"), flags=re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
 
 
-def test_the_api_reference_is_current_and_complete():
-    builder = runpy.run_path(str(ROOT / "docs" / "build_api.py"))
-    text = builder["PATH"].read_text(encoding="utf-8")
-    assert text == builder["page"](), "Run: python docs/build_api.py"
-    for name in set(tp.__all__) - {"datasets", "study", "__version__"}:
-        assert f"### {name}\n" in text
+def test_the_api_reference_is_complete_and_its_examples_run_as_printed():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    for name in {*tp.__all__, *tp.study.__all__} - {"datasets", "study", "__version__"}:
+        assert re.search(rf"^### `{name}\b", text, flags=re.MULTILINE), name
+    for block in re.findall(r"```pycon\n(.*?)```", text, flags=re.DOTALL):
+        example = doctest.DocTestParser().get_doctest(block, {}, "api.md", None, 0)
+        assert doctest.DocTestRunner().run(example).failed == 0, block

@@ -25,7 +25,7 @@ def test_matrix_equals_patsys(design, right):
     model = tp.WeightedGLM(f"y ~ {right}", design)
     expected = patsy.dmatrix(right, design.data)
     assert model.exog_names == expected.design_info.column_names
-    assert_allclose(model.data.observed.inputs.x, expected, atol=1e-12)
+    assert_allclose(model.data.x, expected, atol=1e-12)
     result = model.fit()
     assert_allclose(result.predict(design.data[:3]), result.predict()[:3])
 
@@ -112,7 +112,7 @@ def test_r_spellings_that_work(design):
 def test_booleans_add_up_and_small_integers_do_not_overflow(cohort):
     frame = cohort.assign(a=cohort["x"] > 0, b=cohort["z"] == 1, age=cohort["age"].astype("int8"))
     design = tp.TwoPhaseDesign(frame, "y", subset="sampled")
-    x = tp.WeightedGLM("y ~ I(a & b) + I(a + b) + I(age**2)", design).data.observed.inputs.x
+    x = tp.WeightedGLM("y ~ I(a & b) + I(a + b) + I(age**2)", design).data.x
     assert x.max(axis=0).tolist() == [1, 1, 2, 4900]
 
 

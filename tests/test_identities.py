@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from conftest import members
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
 import twophase as tp
-from twophase.models.fit import METHODS
+from twophase.fit import METHODS
 
 FORMULA = "y ~ x + g + z"
 DESIGNS = {
@@ -88,7 +89,7 @@ def test_sampling_everyone_gives_the_ordinary_glm(frame, method):
 
 @given(cohorts(), st.sampled_from(list(METHODS)))
 def test_flag_and_counts_agree(frame, method):
-    options = {"method": method, "seed": 1, "n_estimators": 3}
+    options = {"method": method, "seed": 1, **members(3, method)}
     flag, counts = (tp.fit(FORMULA, DESIGNS[kind](frame), **options) for kind in ("flag", "counts"))
     assert str(flag) == str(counts)
     assert flag.predict().equals(counts.predict())
@@ -104,7 +105,9 @@ def test_flag_and_counts_agree(frame, method):
 def test_risks_are_risks_and_nothing_of_the_callers_changes(frame, kind, method, learner):
     learner = {"weighted": "glm", "ml": "glm", "blend": "forest"}.get(method, learner)
     before, states = frame.copy(), (random.getstate(), np.random.get_state()[1].copy())  # noqa: NPY002
-    result = tp.fit(FORMULA, DESIGNS[kind](frame), method=method, learner=learner, n_estimators=3)
+    result = tp.fit(
+        FORMULA, DESIGNS[kind](frame), method=method, learner=learner, **members(3, method, learner)
+    )
     for scale in (1, 1e6):
         assert result.predict(frame.assign(x=frame["x"] * scale)).between(0, 1).all()
     pd.testing.assert_frame_equal(frame, before)

@@ -11,7 +11,7 @@ from scipy import special
 from statsmodels.genmod import families
 
 import twophase as tp
-from twophase.design.variance import Scheme
+from twophase.design.schemes.scheme import Scheme
 
 COPIES = 60  # of each row, so that one copy more or less is a small step in its weight
 WEIGHTS = {(0, 0): 9, (0, 1): 4, (1, 0): 2, (1, 1): 1}

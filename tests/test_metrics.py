@@ -133,7 +133,9 @@ def test_classification_and_curves_equal_subgroup_means(scored):
             table.loc[name], scored.mean(f"~ I({hit})", subset=among).to_frame().iloc[0, :2]
         )
     curve = tp.roc_curve("y", "risk", scored)
-    assert curve.intervals([0.12])["specificity_se"].item() == table.loc["specificity", "se"]
+    assert curve.intervals([0.12])["specificity_se"].item() == pytest.approx(
+        table.loc["specificity", "se"], rel=1e-12
+    )
     points = curve.to_frame()
     area = metrics.auc(1 - points["specificity"], points["sensitivity"])
     assert area == pytest.approx(tp.auc("y", "risk", scored).estimate)

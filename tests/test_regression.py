@@ -60,15 +60,18 @@ def test_weighted_king_zeng_follows_the_formula(design):
         ({"bias": "firth"}, "not defined with weights"),
         ({"bias": "king-zeng"}, "one weight for cases"),
         ({"method": "prior", "family": sm.families.Poisson()}, "only for logistic"),
-        ({"method": "none", "bias": "firth", "learner": "forest"}, "only for logistic"),
+        ({"method": "none", "bias": "firth", "learner": "forest"}, "'bias' is not an option"),
         ({"method": "ml", "learner": "forest"}, "only learner='glm'"),
         ({"method": "blend", "learner": "glm"}, "smooth already"),
         ({"method": "ml", "subset": "age > 50"}, "whole strata"),
         ({"method": "wieghted"}, "Did you mean 'weighted'"),
         ({"learner": "forrest"}, "'naive_bayes'"),
-        ({"n_estimator": 5}, "Did you mean 'n_estimators'.* 'bias'"),
+        ({"learner": "forest", "n_estimator": 5}, "Did you mean 'n_estimators'.* 'shrinkage'"),
+        ({"n_estimators": 7}, "'n_estimators' is not an option of method='weighted'"),
+        ({"method": "smote", "n_estimators": 7}, "'n_estimators' is not an option"),
+        ({"method": "prior", "learner": "forest", "cov_type": "model"}, "'cov_type' is not an"),
         ({"family": "poisson"}, "sm.families.Poisson"),
-        ({"learner": "forest", "offset": "age"}, "only to learner='glm'"),
+        ({"learner": "forest", "offset": "age"}, "'offset' is not an option"),
     ],
 )
 def test_undefined_combinations_are_refused(design, options, message):
@@ -332,6 +335,42 @@ def test_maximum_likelihood_far_from_its_start():
     result = tp.fit("y ~ x", tp.TwoPhaseDesign(sample, "~ y + z", counts=counts), method="ml")
     for shift in (-0.05, 0.05):
         assert result.lr_test(f"x = {result.params['x'] + shift}").statistic > 0
+
+
+SPECIAL = {"standardize", "check_model", "lr_test", "training_set", "plot_synthetic", "params"}
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, "params standardize"),
+        ({"method": "none"}, "params"),
+        ({"method": "none", "bias": "firth"}, "params lr_test"),
+        ({"method": "prior"}, "params standardize check_model"),
+        ({"method": "prior", "bias": "firth"}, "params standardize check_model lr_test"),
+        ({"method": "ml"}, "params standardize check_model lr_test"),
+        ({"method": "oversampling"}, "params training_set"),
+        ({"method": "smote"}, "params training_set plot_synthetic"),
+        ({"learner": "naive_bayes"}, "training_set"),
+        ({"method": "smote", "learner": "naive_bayes"}, "training_set plot_synthetic"),
+    ],
+)
+def test_a_result_has_only_the_methods_that_apply(design, options, expected):
+    result = tp.fit("y ~ x + z", design, **options)
+    assert SPECIAL.intersection(dir(result)) == set(expected.split())
+    arguments = {"standardize": ["z"], "lr_test": ["x"]}
+    for name in set(expected.split()) - {"params"}:
+        assert getattr(result, name)(*arguments.get(name, [])) is not None
+
+
+def test_an_exposure_without_a_frame_is_used_or_refused(design):
+    time, poisson = design.data["time"], sm.families.Poisson()
+    result = tp.fit("count ~ x", design, exposure=time, family=poisson)
+    assert_allclose(result.predict(exposure=1), result.predict() / time)
+    with pytest.raises(ValueError, match="exposure="):
+        tp.fit("count ~ x", design, exposure="time", family=poisson).predict(exposure=1)
+    with pytest.raises(ValueError, match="only to learner='glm'"):
+        tp.fit("y ~ x + offset(age)", design, learner="forest")
 
 
 def test_summary_col(wilms):

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import members
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -36,8 +37,9 @@ LEARNERS = {
 FORMULA = "y ~ z + x + age + g"
 
 
-def fit(design, method, formula=FORMULA, **options):
-    return tp.fit(formula, design, method=method, **{"seed": 1, "n_estimators": 5, **options})
+def fit(design, method, formula=FORMULA, n_estimators=5, **options):
+    size = members(n_estimators, method, options.get("learner"))
+    return tp.fit(formula, design, method=method, **{"seed": 1, **size, **options})
 
 
 def mean_risk(result, design):
@@ -358,8 +360,8 @@ def test_importance_finds_the_signal():
 def test_synthetic_figure_has_a_panel_for_each_stratum_and_feature(design):
     figure = fit(design, "parametric").plot_synthetic()
     assert [len(ax.lines) for ax in figure.axes] == [2] * 8
-    with pytest.raises(ValueError, match="synthetic rows"):
-        fit(design, "bagging").plot_synthetic()
+    with pytest.raises(ValueError, match="drawn anew are: 'x', 'age'"):
+        fit(design, "parametric").plot_synthetic(["g"])
 
 
 @pytest.mark.parametrize("method", ["stochastic", "parametric"])
@@ -373,15 +375,13 @@ def test_rare_spikes_in_a_trees_risks_do_not_mislead_the_rescaling(method):
 
 
 def test_folds_that_drew_no_case_leave_the_risks_alone(design, monkeypatch):
-    from twophase.resampling.corrections import Bagging, TrainingSet
+    from twophase.prediction.resampling.corrections import Bagging, TrainingSet
 
     real_draw = Bagging.draw
 
     def draw(self, rng):
-        is_fold = len(self.observed) < len(design.data)
-        return (
-            TrainingSet(np.flatnonzero(self.observed.y == 0)) if is_fold else real_draw(self, rng)
-        )
+        is_fold = len(self.data) < len(design.data)
+        return TrainingSet(np.flatnonzero(self.data.y == 0)) if is_fold else real_draw(self, rng)
 
     monkeypatch.setattr(Bagging, "draw", draw)
     risks = [

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import members
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.tree import DecisionTreeClassifier
 
 import twophase as tp
-from twophase.models.fit import METHODS
+from twophase.fit import METHODS
 
 
 @pytest.mark.parametrize("method", ["weighted", "prior", "ml", "none"])
@@ -28,7 +29,9 @@ def test_no_correction_leaks_into_the_held_out_rows(method):
     sample = pd.DataFrame({"y": y, "x": np.arange(400), "w": np.where(y, 1, 25)})
     learner = "glm" if method in ("weighted", "ml") else DecisionTreeClassifier()
     design = tp.WeightedDesign(sample, weights="w", strata="y")
-    result = tp.fit("y ~ x", design, method=method, learner=learner, n_estimators=2, seed=1)
+    result = tp.fit(
+        "y ~ x", design, method=method, learner=learner, seed=1, **members(2, method, learner)
+    )
     assert tp.cross_validate(result, 4, seed=1).auc.estimate == pytest.approx(0.5, abs=0.1)
 
 
@@ -37,7 +40,7 @@ def test_folds_survive_rare_levels_splines_and_strata_of_one(cohort, method):
     rare = cohort.query("sampled").groupby("y").head(1).index
     cohort.loc[rare, ["g", "z"]] = "d", 2
     design = tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled")
-    result = tp.fit("y ~ g + bs(x, df=4)", design, method=method, n_estimators=10)
+    result = tp.fit("y ~ g + bs(x, df=4)", design, method=method, **members(10, method))
     assert tp.cross_validate(result, 5, seed=1).risks.between(0, 1).all()
 
 
@@ -103,7 +106,7 @@ def test_dropna_gives_models_the_same_rows(cohort):
         expected = tp.fit("y ~ x", design)
     fits = {right: tp.fit(f"y ~ {right}", design.dropna(["x", "age"])) for right in ("x", "age")}
     assert_allclose(fits["x"].to_frame(), expected.to_frame())
-    assert len(tp.compare(fits, seed=1).outcomes.y) == expected.nobs
+    assert len(tp.compare(fits, seed=1).scored.y) == expected.nobs
 
 
 def test_figures_are_labelled(fits):

@@ -11,14 +11,15 @@ from twophase.design import (
     TwoPhaseDesign,
     WeightedDesign,
 )
-from twophase.metrics.auc import auc, delong, delong_joint
-from twophase.metrics.curves import calibration_curve, net_benefit, roc_curve
-from twophase.metrics.performance import classification, performance
-from twophase.models.blend import BlendedCorrection
-from twophase.models.fit import fit
-from twophase.models.likelihood import MaximumLikelihood
-from twophase.models.prior import PriorCorrection
-from twophase.models.resampled import (
+from twophase.fit import fit
+from twophase.methods.direct import (
+    BlendedCorrection,
+    MaximumLikelihood,
+    PriorCorrection,
+    Uncorrected,
+    WeightedGLM,
+)
+from twophase.methods.resampling import (
     Costing,
     IPBagging,
     IPOversampling,
@@ -26,14 +27,15 @@ from twophase.models.resampled import (
     ParametricIPBagging,
     StochasticIPOversampling,
 )
-from twophase.models.unweighted import Uncorrected
-from twophase.models.weighted import WeightedGLM
+from twophase.metrics.auc import auc, delong, delong_joint
+from twophase.metrics.curves import calibration_curve, net_benefit, roc_curve
+from twophase.metrics.performance import classification, performance
 from twophase.planning.allocation import allocate
 from twophase.planning.power import power
 from twophase.planning.sampling import draw
+from twophase.prediction.resampling import Copula, Distribution, Mixture, Normal, StudentT
 from twophase.reporting.characteristics import table_one
 from twophase.reporting.html import report
-from twophase.resampling import Copula, Distribution, Mixture, Normal, StudentT
 from twophase.validation.coefficients import compare_coefficients
 from twophase.validation.comparison import compare
 from twophase.validation.cross_validation import cross_validate

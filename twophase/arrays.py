@@ -18,6 +18,11 @@ def group_sums(values: Array, groups: Array, size: int) -> Array:
     return sums
 
 
+def by_outcome(groups: Array, y: Array, size: int, values: Array | None = None) -> Array:
+    """Counts, or sums of values, with a row for each group and a column for y = 0 and y = 1."""
+    return np.bincount(2 * groups + y.astype(np.intp), values, 2 * size).reshape(-1, 2)
+
+
 def ratio(numerator: Any, denominator: Any) -> Array:
     """Divide, giving 0 for an empty group."""
     return numerator / np.where(denominator == 0, np.inf, denominator)

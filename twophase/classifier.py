@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, v
 
 from twophase.arrays import Array
 from twophase.design import WeightedDesign
+from twophase.fit import model_class
 from twophase.formula.formula import quoted
-from twophase.models.fit import fit
 
 
 class CorrectedClassifier(ClassifierMixin, BaseEstimator):
@@ -98,17 +98,17 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
         has_strata = strata is not None or all(np.ptp(weights[codes == c]) == 0 for c in (0, 1))
         rows = pd.concat([frame, pd.DataFrame(drawn_on)], axis=1)[weights != 0]
         names = list(drawn_on) if has_strata else None
-        seed = self.random_state
-        self.results_ = fit(
-            formula,
-            WeightedDesign(rows, weights=weights[weights != 0], strata=names),
-            method=self.method,
-            learner=LogisticRegression() if self.estimator is None else self.estimator,
-            seed=int(seed.randint(2**31)) if isinstance(seed, np.random.RandomState) else seed,
-            n_jobs=self.n_jobs,
-            n_estimators=self.n_estimators,
-            **{"progress": False, **(self.options or {})},
-        )
+        learner = LogisticRegression() if self.estimator is None else self.estimator
+        kind, seed = model_class(self.method, learner), self.random_state
+        if isinstance(seed, np.random.RandomState):
+            seed = int(seed.randint(2**31))
+        options = {"seed": seed, "n_jobs": self.n_jobs, "progress": False}
+        if "n_estimators" in kind.options(learner):  # a search may try methods that have no bags
+            options["n_estimators"] = self.n_estimators
+        design = WeightedDesign(rows, weights=weights[weights != 0], strata=names)
+        self.results_ = kind(
+            formula, design, learner=learner, **options | (self.options or {})
+        ).fit()
         return self
 
     def predict_proba(self, X: Any) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -13,6 +14,16 @@ import numpy as np
 from twophase.checks import OptionError
 
 T = TypeVar("T")
+
+
+class Stream(IntEnum):
+    """What a fit draws random numbers for. A seed's results depend on these values."""
+
+    BAGS = 0
+    SINGLE_SET = 1
+    FOLDS = 2
+    FOLD_FITS = 3
+    DISTRIBUTIONS = 4
 
 
 def random_stream(seed: int, *key: int) -> np.random.Generator:

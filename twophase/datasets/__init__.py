@@ -39,7 +39,8 @@ def wilms(*, complete: bool = False) -> pd.DataFrame:
 
     Examples
     --------
-    >>> wilms().shape
+    >>> import twophase as tp
+    >>> tp.datasets.wilms().shape
     (4088, 5)
     """
     cohort = _expand(_table("wilms"))
@@ -62,7 +63,8 @@ def leprosy() -> pd.DataFrame:
 
     Examples
     --------
-    >>> print(leprosy()["scar"].count())
+    >>> import twophase as tp
+    >>> print(tp.datasets.leprosy()["scar"].count())
     520
     """
     table = _table("leprosy")
@@ -94,7 +96,8 @@ def ohio(*, complete: bool = False) -> pd.DataFrame:
 
     Examples
     --------
-    >>> print(ohio()["sampled"].sum())
+    >>> import twophase as tp
+    >>> print(tp.datasets.ohio()["sampled"].sum())
     600
     """
     cohort = _expand(_table("ohio"))

@@ -12,13 +12,13 @@ from twophase.arrays import group_sums
 from twophase.checks import listing, lists_options
 from twophase.data.frames import snapshot
 from twophase.design.calibration import calibrated
-from twophase.design.core import Core
 from twophase.design.descriptive import describe
+from twophase.design.parts import DesignParts
 from twophase.design.selection_bias import SelectionBias, classify
-from twophase.display.estimates import Estimates
 from twophase.display.figures import paired_bars
 from twophase.display.summary import Summary, Tabular
 from twophase.formula.formula import Formula, complete_rows
+from twophase.inference.estimates import Estimates
 
 D = TypeVar("D", bound="Design")
 
@@ -26,27 +26,29 @@ D = TypeVar("D", bound="Design")
 class Design(Tabular):
     """How a sample was drawn. Designs are immutable."""
 
-    _core: Core
+    _parts: DesignParts
 
     def _with(self: D, **changes: Any) -> D:
         other = copy.copy(self)
-        other._core = replace(self._core, **changes)
+        other._parts = replace(self._parts, **changes)
         return other
 
     @property
     def data(self) -> pd.DataFrame:
         """A copy of the phase-two rows."""
-        return snapshot(self._core.data)
+        return snapshot(self._parts.data)
 
     @property
     def weights(self) -> pd.Series:
         """The weight of each phase-two row."""
-        return pd.Series(self._core.scheme.weights, self._core.data.index, name="weight", copy=True)
+        return pd.Series(
+            self._parts.scheme.weights, self._parts.data.index, name="weight", copy=True
+        )
 
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size."""
-        weights = self._core.scheme.weights
+        weights = self._parts.scheme.weights
         return float(weights.sum() ** 2 / (weights @ weights))
 
     @property
@@ -55,39 +57,39 @@ class Design(Tabular):
 
         `cohort` and `probability` are NaN if the size of the population is unknown.
         """
-        core = self._core
-        sampled = np.bincount(core.scheme.cells, minlength=len(core.strata))
-        totals = group_sums(core.scheme.weights, core.scheme.cells, len(sampled))
+        parts = self._parts
+        sampled = np.bincount(parts.scheme.cells, minlength=len(parts.strata))
+        totals = group_sums(parts.scheme.weights, parts.scheme.cells, len(sampled))
         columns = {
-            "cohort": core.sizes,
+            "cohort": parts.sizes,
             "sampled": sampled,
-            "probability": sampled / core.sizes,
+            "probability": sampled / parts.sizes,
             "weight": totals / sampled,
         }
-        return pd.DataFrame(columns, index=core.strata.index.copy())
+        return pd.DataFrame(columns, index=parts.strata.index.copy())
 
     def summary(self) -> Summary:
         """The strata table, the effective sample size and the range of the weights."""
-        core, weights = self._core, self._core.scheme.weights
+        parts, weights = self._parts, self._parts.scheme.weights
         facts = [
-            ("Design", core.description),
-            *core.facts,
+            ("Design", parts.description),
+            *parts.facts,
             ("Weights", f"{weights.min():.4g} to {weights.max():.4g}"),
             ("Effective size", f"{self.effective_size:,.1f} (Kish)"),
         ]
-        return Summary("Sampling design", self.table, facts, core.notes)
+        return Summary("Sampling design", self.table, facts, parts.notes)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each stratum's share of the population beside its share of the sample.
 
         Without strata, rows are grouped by their weight. Past 30 strata, the smallest are pooled.
         """
-        core, weights = self._core, self._core.scheme.weights
-        cells, names = core.scheme.cells, [core.strata.label(h) for h in range(len(core.strata))]
-        if not core.strata.variables:
+        parts, weights = self._parts, self._parts.scheme.weights
+        cells, names = parts.scheme.cells, [parts.strata.label(h) for h in range(len(parts.strata))]
+        if not parts.strata.variables:
             edges = np.unique(np.quantile(weights, np.linspace(0, 1, 6)[1:], method="lower"))
             cells, names = np.searchsorted(edges, weights), [f"weight ≤ {e:.3g}" for e in edges]
-        name = "Cohort" if core.has_phase_one else "Population"
+        name = "Cohort" if parts.has_phase_one else "Population"
         shares = pd.DataFrame({name: np.bincount(cells, weights), "Sample": np.bincount(cells)})
         shares = (100 * shares / shares.sum()).set_axis(names)
         if len(shares) > 30:
@@ -108,6 +110,10 @@ class Design(Tabular):
             A subgroup. The variance still uses the whole design.
         missing : {"drop", "raise"}
 
+        Returns
+        -------
+        Estimates
+
         Examples
         --------
         >>> import twophase as tp
@@ -115,7 +121,7 @@ class Design(Tabular):
         >>> print(round(d.mean("~ relapse").estimate["relapse"], 4))
         0.1397
         """
-        return describe(self._core, variables, subset, missing, total=False)
+        return describe(self._parts, variables, subset, missing, total=False)
 
     @lists_options
     def total(
@@ -132,12 +138,16 @@ class Design(Tabular):
         stands for, if it knows only a prevalence. In a two-phase design, `se_phase_two` is the
         error about this very cohort's total, and `se` also counts the cohort as a sample.
         """
-        return describe(self._core, variables, subset, missing, total=True, population=population)
+        return describe(self._parts, variables, subset, missing, total=True, population=population)
 
     def dropna(self: D, columns: str | Sequence[str]) -> D:
         """A new design in which rows that lack any of these columns count as not sampled.
 
         A fit does this by itself. Do it first to give several models the same rows.
+
+        Returns
+        -------
+        Design
 
         Examples
         --------
@@ -146,20 +156,27 @@ class Design(Tabular):
         >>> len(d.data), len(d.dropna("histology").data)
         (4088, 1142)
         """
-        core = self._core
-        values = Formula.one_sided(columns, core.data.columns).read(core.data)
-        keep = complete_rows(values, len(core.data))
+        parts = self._parts
+        values = Formula.one_sided(columns, parts.data.columns).read(parts.data)
+        keep = complete_rows(values, len(parts.data))
         if keep.all():
             return self
-        return self._with(
-            data=core.data[keep],
-            scheme=core.scheme.without(~keep),
-            cohort=core.cohort and replace(core.cohort, rows=core.cohort.rows[keep]),
-            facts=(*core.facts, ("Dropped", f"{(~keep).sum():,} rows missing {listing(values)}")),
-        )
+        cohort = replace(parts.cohort, rows=parts.cohort.rows[keep]) if parts.cohort else None
+        facts = (*parts.facts, ("Dropped", f"{(~keep).sum():,} rows missing {listing(values)}"))
+        scheme = parts.scheme.without(~keep)
+        return self._with(data=parts.data[keep], scheme=scheme, cohort=cohort, facts=facts)
 
     def bias(self, outcome: str) -> SelectionBias:
         """Which kind of selection the design has for an outcome, and which learners it affects.
+
+        Returns
+        -------
+        SelectionBias
+            Its `kind` is "none", "feature", "label" or "complete".
+
+        References
+        ----------
+        Zadrozny (2004), Learning and evaluating classifiers under sample selection bias, ICML.
 
         Examples
         --------
@@ -168,7 +185,7 @@ class Design(Tabular):
         >>> d.bias("leprosy").kind
         'label'
         """
-        return classify(self._core, outcome)
+        return classify(self._parts, outcome)
 
     @lists_options
     def calibrate(
@@ -194,6 +211,14 @@ class Design(Tabular):
         impute : str or list of str, optional
             For each phase-two predictor, a formula that predicts it from phase one.
 
+        Returns
+        -------
+        Design
+
+        References
+        ----------
+        Breslow, Lumley, Ballantyne, Chambless and Kulich (2009), Statistics in Biosciences 1:32.
+
         Examples
         --------
         >>> import twophase as tp
@@ -205,16 +230,16 @@ class Design(Tabular):
         0.08
         0.05
         """
-        scheme, description = calibrated(self._core, auxiliaries, method, totals, impute)
-        has_totals = self._core.has_totals or totals is not None
+        scheme, description = calibrated(self._parts, auxiliaries, method, totals, impute)
+        has_totals = self._parts.has_totals or totals is not None
         return self._with(scheme=scheme, calibration=description, has_totals=has_totals)
 
 
-def core_of(design: Any) -> Core:
+def parts_of(design: Any) -> DesignParts:
     """A design's parts, for the layers above."""
     if not isinstance(design, Design):
         raise TypeError(
             f"design must say how the sample was drawn, and a {type(design).__name__} does not. "
             "Build a TwoPhaseDesign, CaseControlDesign, WeightedDesign or SelectionModelDesign."
         )
-    return design._core
+    return design._parts

@@ -1,6 +1,7 @@
 """Choose the auxiliaries and totals that a design's weights are calibrated to."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,10 @@ from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, choose, listing
 from twophase.data.binary import encode_event
 from twophase.data.columns import code
-from twophase.design.core import Cohort, Core
 from twophase.design.imputation import expected_matrix, imputations
-from twophase.design.variance import Calibrated
+from twophase.design.parts import Cohort, DesignParts
+from twophase.design.schemes.adjustments import Calibrated
+from twophase.design.schemes.scheme import Scheme
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis
 from twophase.estimators.raking import Auxiliaries
@@ -24,33 +26,35 @@ _EVERYONE = "an auxiliary must be known for everyone"
 
 
 def calibrated(
-    core: Core, text: str, method: str, totals: Any, impute: str | Sequence[str] | None
-) -> tuple[Calibrated, str]:
+    parts: DesignParts, text: str, method: str, totals: Any, impute: str | Sequence[str] | None
+) -> tuple[Scheme, str]:
     """The calibrated scheme, and its description."""
     choose("method", method, ("raking", "linear"))
-    is_model = text not in core.data.columns and parse(text, core.data.columns).outcome is not None
-    if is_model != (impute is not None) or (is_model and totals is not None):
+    columns = parts.data.columns
+    is_model = text not in columns and parse(text, columns).outcome is not None
+    is_valid = (impute is not None and totals is None) if is_model else impute is None
+    if not is_valid:
         raise OptionError(
             'Calibrate either on variables, as in calibrate("~ age"), or on influence values, as '
             'in calibrate("y ~ age + marker", impute="marker ~ proxy + age"), without totals=.'
         )
     if totals is not None:
-        auxiliaries = _stated(core, text, pd.Series(totals, dtype=float))
-    elif core.cohort is None:
+        auxiliaries = _stated(parts, text, pd.Series(totals, dtype=float))
+    elif parts.cohort is None:
         raise ValueError(
             "This design holds no cohort rows, so it cannot know the totals. Build it from the "
             'whole cohort, or calibrate on variables with totals={"Intercept": ..., "age": ...}.'
         )
     elif impute is None:
-        auxiliaries = _observed(core.cohort, text)
+        auxiliaries = _observed(parts.cohort, text)
     else:
-        auxiliaries = _influence(core, core.cohort, text, impute)
-    description = f"{method} on {'the influence values of ' * is_model}{text}"
-    base = core.scheme
+        auxiliaries = _influence(parts, parts.cohort, text, impute)
+    description = f"{method} on {'the influence values of ' if is_model else ''}{text}"
+    base = parts.scheme.phase_two
     if isinstance(base, Calibrated):
         auxiliaries, base = _joined(base.auxiliaries, auxiliaries), base.base
-        description = f"{core.calibration}, and {description}"
-    return Calibrated(base, auxiliaries, method), description
+        description = f"{parts.calibration}, and {description}"
+    return replace(parts.scheme, phase_two=Calibrated(base, auxiliaries, method)), description
 
 
 def _matrix(text: str, frame: pd.DataFrame) -> tuple[list[str], Array]:
@@ -63,7 +67,7 @@ def _matrix(text: str, frame: pd.DataFrame) -> tuple[list[str], Array]:
 
 def _auxiliaries(names: list[str], values: Array, totals: Array) -> Auxiliaries:
     if names[:1] != ["Intercept"]:
-        return Auxiliaries(tuple(names), values, totals, None, totals[:0])
+        return Auxiliaries(tuple(names), values, totals, None, np.empty(0))
     one_group = np.zeros(len(values), dtype=np.intp)
     return Auxiliaries(tuple(names[1:]), values[:, 1:], totals[1:], one_group, totals[:1])
 
@@ -73,10 +77,10 @@ def _observed(cohort: Cohort, text: str) -> Auxiliaries:
     return _auxiliaries(names, matrix[cohort.rows], (matrix.T * cohort.weights).sum(axis=1))
 
 
-def _stated(core: Core, text: str, totals: pd.Series) -> Auxiliaries:
-    names, matrix = _matrix(text, core.data)
-    if "Intercept" in names and "Intercept" not in totals and core.has_totals:
-        totals = pd.concat([pd.Series({"Intercept": core.scheme.weights.sum()}), totals])
+def _stated(parts: DesignParts, text: str, totals: pd.Series) -> Auxiliaries:
+    names, matrix = _matrix(text, parts.data)
+    if "Intercept" in names and "Intercept" not in totals and parts.has_totals:
+        totals = pd.concat([pd.Series({"Intercept": parts.scheme.weights.sum()}), totals])
     if set(totals.index) != set(names) or not np.isfinite(totals).all():
         raise ValueError(
             f"totals must give a number for each of {listing(names, 30)}, where 'Intercept' is "
@@ -85,11 +89,13 @@ def _stated(core: Core, text: str, totals: pd.Series) -> Auxiliaries:
     return _auxiliaries(names, matrix, totals[names].to_numpy())
 
 
-def _influence(core: Core, cohort: Cohort, text: str, impute: str | Sequence[str]) -> Auxiliaries:
+def _influence(
+    parts: DesignParts, cohort: Cohort, text: str, impute: str | Sequence[str]
+) -> Auxiliaries:
     """The scores of the outcome model on the imputed cohort, which span its influence values."""
     size = len(cohort.frame)
-    formula, outcome = Formula.two_sided(text, core.data.columns)
-    imputed = imputations(impute, core, cohort.frame)
+    formula, outcome = Formula.two_sided(text, parts.data.columns)
+    imputed = imputations(impute, parts, cohort.frame)
     names = [name for name in formula.columns if name not in [each.name for each in imputed]]
     known = formula.read(cohort.frame, names)
     require_complete(known, "it has no formula in impute=")
@@ -102,14 +108,14 @@ def _influence(core: Core, cohort: Cohort, text: str, impute: str | Sequence[str
     weights = np.broadcast_to(cohort.weights, size)
     fit = fit_glm(Basis.of(x).x, y, weights, offset=encoder.offset(known))
     scores = x * fit.moments.score[:, None]
-    cells = core.scheme.cells
-    sizes = group_sums(core.scheme.uncalibrated.weights, cells, len(core.strata))
+    cells = parts.scheme.cells
+    sizes = group_sums(parts.scheme.phase_two.draw.weights, cells, len(parts.strata))
     return Auxiliaries(
         tuple(f"influence on {name}" for name in encoder.coding.names),
         scores[cohort.rows],
         weights @ scores,
         cells,
-        sizes if core.strata.variables else np.array([weights.sum()]),
+        sizes if parts.strata.variables else np.array([weights.sum()]),
     )
 
 

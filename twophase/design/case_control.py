@@ -6,16 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from twophase.arrays import Array, group_sums
+from twophase.arrays import Array, by_outcome, group_sums
 from twophase.checks import OptionError, lists_options, proportion
 from twophase.data.binary import encode_event
 from twophase.data.columns import Coded
 from twophase.data.frames import column_of, study_frame
 from twophase.design.base import Design
-from twophase.design.core import Core
 from twophase.design.labelled import for_every_stratum
+from twophase.design.parts import DesignParts
+from twophase.design.schemes.adjustments import SharesFromCases
+from twophase.design.schemes.scheme import PhaseTwo, Scheme
+from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import Strata, cross, stratify
-from twophase.design.variance import Stratified
 
 
 class CaseControlDesign(Design):
@@ -70,7 +72,7 @@ class CaseControlDesign(Design):
             others = [j for j, name in enumerate(matching.names) if name != outcome]
             matching, coarse = matching.coarsened(others)
             stratum_of = coarse[stratum_of]
-        counts = np.bincount(2 * stratum_of + is_case, minlength=2 * len(matching)).reshape(-1, 2)
+        counts = by_outcome(stratum_of, is_case, len(matching))
         if (lacking := (counts == 0).any(axis=1)).any():
             raise ValueError(
                 f"The stratum {matching.labels(lacking)} lacks cases or controls of {outcome!r}, "
@@ -93,20 +95,24 @@ class CaseControlDesign(Design):
         others_of = zip(matching.keys[stratum_of].T, matching.levels, strict=True)
         columns = [labels, *(Coded(codes, levels) for codes, levels in others_of)]
         cells_of, cells = cross([*classes.variables, *matching.variables], columns, len(frame))
-        from_cases = len(matching) > 1 and not is_sized
-        matched = np.where(is_case, stratum_of, -1 - stratum_of) if from_cases else None
+        draw: PhaseTwo = StratifiedDraw(cells_of, cells, weights, np.zeros(len(cells_of)))
+        notes = ["The prevalence is taken as known, without error."]
+        if len(matching) > 1 and not is_sized:
+            draw = SharesFromCases(draw, stratum_of, is_case)
+            notes.append(
+                "The strata's shares of the population come from the cases, sampled at one rate."
+            )
         unknown = np.full(len(cells_of), np.nan)
-        note = "The strata's shares of the population come from the cases, sampled at one rate."
-        self._core = Core(
+        self._parts = DesignParts(
             "frequency-matched case-control" if matching.variables else "case-control",
             frame,
             cells_of,
-            Stratified(cells_of, cells, weights, np.full(len(cells_of), np.inf), matched=matched),
+            Scheme(draw),
             unknown if population is None else group_sums(weights, cells, len(cells_of)),
             cells_of.variables,
             has_totals=population is not None,
             facts=(("Prevalence", f"{sizes @ rates / sizes.sum():.6g} ({outcome} = {case})"),),
-            notes=("The prevalence is taken as known, without error.", *[note] * from_cases),
+            notes=tuple(notes),
         )
 
 

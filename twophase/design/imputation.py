@@ -8,7 +8,7 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.data.columns import Coded, Column, Columns, code, take
-from twophase.design.core import Core
+from twophase.design.parts import DesignParts
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis, solve
@@ -22,20 +22,20 @@ class Imputation:
     A factor, or a number with two values, gets a logistic model for each level.
     """
 
-    def __init__(self, text: str, core: Core, cohort: pd.DataFrame) -> None:
-        formula, target = Formula.two_sided(text, core.data.columns)
+    def __init__(self, text: str, parts: DesignParts, cohort: pd.DataFrame) -> None:
+        formula, target = Formula.two_sided(text, parts.data.columns)
         if target.column is None:
             raise ValueError(f"The left side of impute={text!r} must be a bare column.")
         self.name, self.size = target.column, len(cohort)
-        columns = formula.read(core.data)
-        sample = core.select(columns)
-        values = fitted_rows(columns, sample.rows)[self.name]
+        columns = formula.read(parts.data)
+        domain = parts.select(columns)
+        values = fitted_rows(columns, domain.rows)[self.name]
         known = formula.read(cohort, formula.predictors)
         require_complete(known, f"it is to predict {self.name!r} for the whole cohort")
         encoder = Encoder(formula, known, len(cohort))
-        basis = Basis.of(encoder.matrix(take(columns, sample.rows), len(sample)))
+        basis = Basis.of(encoder.matrix(take(columns, domain.rows), len(domain)))
         everyone = encoder.matrix(known, len(cohort)) @ basis.transform
-        self._values, self._weights = values, sample.weights / sample.weights.mean()
+        self._values, self._weights = values, domain.weights / domain.weights.mean()
         self._levels: Column | None = None
         if isinstance(values, Coded) or target.is_marked or len(np.unique(values)) <= 2:
             coded = code(values)
@@ -71,9 +71,11 @@ class Imputation:
         return np.clip(values, self._values.min(), self._values.max())
 
 
-def imputations(impute: str | Sequence[str], core: Core, cohort: pd.DataFrame) -> list[Imputation]:
+def imputations(
+    impute: str | Sequence[str], parts: DesignParts, cohort: pd.DataFrame
+) -> list[Imputation]:
     texts = [impute] if isinstance(impute, str) else impute
-    return [Imputation(text, core, cohort) for text in texts]
+    return [Imputation(text, parts, cohort) for text in texts]
 
 
 def expected_matrix(encoder: Encoder, known: Columns, imputed: list[Imputation]) -> Array:

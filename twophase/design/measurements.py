@@ -9,7 +9,7 @@ import pandas as pd
 from twophase.checks import counted, listing, warn
 from twophase.data.columns import code, match_levels
 from twophase.data.frames import as_frame, column_of, filled_rows, snapshot
-from twophase.design.core import Cohort, Core
+from twophase.design.parts import Cohort, DesignParts
 
 
 def unique_ids(frame: pd.DataFrame, column: str | None, what: str) -> pd.Index:
@@ -27,15 +27,15 @@ def unique_ids(frame: pd.DataFrame, column: str | None, what: str) -> pd.Index:
 
 
 def join_measurements(
-    core: Core, measured: Any, on: str | None, id_column: str | None
+    parts: DesignParts, measured: Any, on: str | None, id_column: str | None
 ) -> tuple[pd.DataFrame, Cohort | None]:
     frame = measured.to_frame() if isinstance(measured, pd.Series) else as_frame(measured)
     if on is None and id_column in frame.columns:
         on = id_column
     if on is not None and (filled := filled_rows(frame)) is not None:
         frame = frame.iloc[filled]
-    own_column = on if on in core.data.columns else id_column
-    own = unique_ids(core.data, own_column, "the design")
+    own_column = on if on in parts.data.columns else id_column
+    own = unique_ids(parts.data, own_column, "the design")
     given = unique_ids(frame, on, "the measurements")
     positions = own.get_indexer(given)
     if (positions < 0).any():  # ids that passed through a file may have changed type
@@ -46,8 +46,8 @@ def join_measurements(
             f"The ids {listing(given[positions < 0])} of the measurements are unknown: they are "
             "not among the sampled rows. Correct them, or name the id column with on=."
         )
-    unique_ids(core.data.iloc[positions], own_column, "the measurements")
-    data, cohort = snapshot(core.data), core.cohort
+    unique_ids(parts.data.iloc[positions], own_column, "the measurements")
+    data, cohort = snapshot(parts.data), parts.cohort
     cohort = replace(cohort, frame=snapshot(cohort.frame)) if cohort else None
     for name in frame.columns.drop([on] if on else []):
         values = frame[name].set_axis(positions).reindex(range(len(data)))

@@ -9,9 +9,9 @@ from twophase.arrays import Array
 from twophase.checks import listing
 from twophase.data.columns import read_levels
 from twophase.data.frames import column_of
-from twophase.design.core import Core
+from twophase.design.parts import DesignParts
+from twophase.design.schemes.scheme import PhaseTwo
 from twophase.design.strata import separates
-from twophase.design.variance import Scheme
 from twophase.display.summary import Summary, Tabular
 
 _LEARNERS = {
@@ -72,41 +72,40 @@ class SelectionBias(Tabular):
         return Summary("Selection bias", frame, facts, notes)
 
 
-def classify(core: Core, outcome: str) -> SelectionBias:
-    y = read_levels(column_of(core.data, outcome), outcome)
-    if core.drawn_on is None:
+def classify(parts: DesignParts, outcome: str) -> SelectionBias:
+    y = read_levels(column_of(parts.data, outcome), outcome)
+    if parts.drawn_on is None:
         raise ValueError(
             "Bare weights do not say what selection depended on. Build the WeightedDesign with "
             "strata=, naming the variables that set the probabilities."
         )
-    scheme = core.scheme.uncalibrated
-    names = [variable.name for variable in core.drawn_on]
-    if not core.strata.variables:
-        on_outcome = any(outcome in variable.columns for variable in core.drawn_on)
-        on_features = any(variable.columns != (outcome,) for variable in core.drawn_on)
+    draw = parts.scheme.phase_two.draw
+    names = [variable.name for variable in parts.drawn_on]
+    if not parts.strata.variables:
+        on_outcome = any(outcome in variable.columns for variable in parts.drawn_on)
+        on_features = any(variable.columns != (outcome,) for variable in parts.drawn_on)
     else:
-        own = [j for j, v in enumerate(core.drawn_on) if v.columns == (outcome,)]
+        own = [j for j, v in enumerate(parts.drawn_on) if v.columns == (outcome,)]
         rest = [j for j in range(len(names)) if j not in own]
-        by_features, by_outcome = (core.strata.coarsened(k)[1][scheme.cells] for k in (rest, own))
-        if not own and separates(scheme.cells, y.codes):  # the strata hold it under another name
+        by_features, by_outcome = (parts.strata.coarsened(k)[1][draw.cells] for k in (rest, own))
+        if not own and separates(draw.cells, y.codes):  # the strata hold it under another name
             by_features, by_outcome = by_outcome, y.codes
-        elif not own and not _one_rate(core, scheme, scheme.cells):
+        elif not own and not _one_rate(parts, draw, draw.cells):
             raise ValueError(
                 "The weights vary within the strata, so selection depended on something else too. "
                 "Add it to strata=."
             )
-        on_outcome, on_features = (
-            not _one_rate(core, scheme, g) for g in (by_features, by_outcome)
-        )
-    kind = ("none", "feature", "label", "complete")[2 * on_outcome + on_features]
-    features = tuple(name for name in names if name != outcome) if on_features else ()
-    return SelectionBias(kind, outcome, features)
+        on_outcome, on_features = (not _one_rate(parts, draw, g) for g in (by_features, by_outcome))
+    if not on_features:
+        return SelectionBias("label" if on_outcome else "none", outcome, ())
+    features = tuple(name for name in names if name != outcome)
+    return SelectionBias("complete" if on_outcome else "feature", outcome, features)
 
 
-def _one_rate(core: Core, scheme: Scheme, groups: Array) -> bool:
+def _one_rate(parts: DesignParts, draw: PhaseTwo, groups: Array) -> bool:
     """Whether one sampling rate explains each group of rows, up to rounding of the counts."""
-    sampled = np.bincount(scheme.cells)[scheme.cells]
-    slack = (1 - 1e-9) / sampled if core.has_phase_one else np.full(len(sampled), 1e-9)
-    limits = pd.DataFrame({"low": 1 - slack, "high": 1 + slack}).div(scheme.weights, axis=0)
+    sampled = np.bincount(draw.cells)[draw.cells]
+    slack = (1 - 1e-9) / sampled if parts.has_phase_one else np.full(len(sampled), 1e-9)
+    limits = pd.DataFrame({"low": 1 - slack, "high": 1 + slack}).div(draw.weights, axis=0)
     by_group = limits.groupby(groups)
     return bool((by_group["low"].max() <= by_group["high"].min()).all())

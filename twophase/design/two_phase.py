@@ -13,11 +13,12 @@ from twophase.data.binary import encode_event, read_flag
 from twophase.data.columns import Coded
 from twophase.data.frames import study_frame
 from twophase.design.base import Design
-from twophase.design.core import Cohort, Core
 from twophase.design.labelled import for_every_stratum
 from twophase.design.measurements import join_measurements, unique_ids
+from twophase.design.parts import Cohort, DesignParts
+from twophase.design.schemes.scheme import CaseControlPhaseOne, Scheme
+from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import Strata, stratify
-from twophase.design.variance import Stratified
 
 
 class TwoPhaseDesign(Design):
@@ -37,9 +38,12 @@ class TwoPhaseDesign(Design):
     counts : DataFrame, Series or dict
         The size of each stratum in phase one: a frame with the stratum columns and `count`,
         or what ``value_counts()`` or ``crosstab()`` returns. Matched by label.
-    outcome, prevalence, event : optional
-        If phase one was itself a case-control sample: its outcome, which must be a stratum
-        variable, the population's prevalence, and the label of a case where that is unclear.
+    outcome : str, optional
+        If phase one was itself a case-control sample: its outcome, a stratum variable.
+    prevalence : float, optional
+        With `outcome`: the population's share of cases.
+    event : optional
+        With `outcome`: the label of a case, where that is unclear.
 
     Examples
     --------
@@ -72,12 +76,12 @@ class TwoPhaseDesign(Design):
         frame = study_frame(data)
         cells_of, cells = stratify(frame, strata)
         if counts is None:
-            core = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame))
+            parts = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame))
         else:
-            core = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), None)
+            parts = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), None)
         if (outcome, prevalence, event) != (None, None, None):
-            core = _outcome_sampled(core, cells, outcome, prevalence, event)
-        self._core = core
+            parts = _outcome_sampled(parts, cells, outcome, prevalence, event)
+        self._parts = parts
 
     @property
     def id_column(self) -> str | None:
@@ -87,9 +91,9 @@ class TwoPhaseDesign(Design):
     @property
     def ids(self) -> pd.Index:
         """The ids of the sampled rows; after `draw`, those of the latest wave, to be measured."""
-        cohort = self._core.cohort
+        cohort = self._parts.cohort
         if cohort is None:
-            return unique_ids(self._core.data, self._id_column, "the sample").copy()
+            return unique_ids(self._parts.data, self._id_column, "the sample").copy()
         rows = cohort.rows if self._latest is None else self._latest
         return unique_ids(cohort.frame, self._id_column, "the cohort")[rows]
 
@@ -105,6 +109,10 @@ class TwoPhaseDesign(Design):
             The column of `measured` that holds the ids. By default, the `id` column given to
             `draw`, or else the index.
 
+        Returns
+        -------
+        TwoPhaseDesign
+
         Examples
         --------
         >>> import twophase as tp
@@ -113,7 +121,7 @@ class TwoPhaseDesign(Design):
         >>> len(d.join(full.loc[d.ids, ["histology"]]).data["histology"].dropna())
         200
         """
-        data, cohort = join_measurements(self._core, measured, on, self._id_column)
+        data, cohort = join_measurements(self._parts, measured, on, self._id_column)
         return self._with(data=data, cohort=cohort)
 
 
@@ -131,11 +139,11 @@ def drawn_design(
     if id_column is not None:
         unique_ids(cohort, id_column, "the cohort")
     design._latest, design._id_column = latest, id_column
-    design._core = replace(_from_cohort(cohort, strata, cells, np.flatnonzero(flag)), facts=facts)
+    design._parts = replace(_from_cohort(cohort, strata, cells, np.flatnonzero(flag)), facts=facts)
     return design
 
 
-def _from_cohort(frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array) -> Core:
+def _from_cohort(frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array) -> DesignParts:
     return _two_phase(
         frame.take(rows), strata, cells[rows], np.bincount(cells), Cohort(frame, rows)
     )
@@ -166,7 +174,7 @@ def _read_counts(counts: Any, strata: Strata) -> Array:
 
 def _two_phase(
     data: pd.DataFrame, strata: Strata, cells: Array, sizes: Array, cohort: Cohort | None
-) -> Core:
+) -> DesignParts:
     sampled = np.bincount(cells, minlength=len(strata))
     if (empty := sampled == 0).any():
         raise ValueError(
@@ -180,16 +188,16 @@ def _two_phase(
             f"a count of {listing(sizes[over], 4)}. counts must hold all of phase one, the sampled "
             "included."
         )
-    scheme = Stratified(strata, cells, (sizes / sampled)[cells], sizes.astype(float))
-    return Core("two-phase", data, strata, scheme, sizes, strata.variables, cohort, True)
+    scheme = Scheme(StratifiedDraw(strata, cells, (sizes / sampled)[cells], sampled / sizes))
+    return DesignParts("two-phase", data, strata, scheme, sizes, strata.variables, cohort, True)
 
 
 def _outcome_sampled(
-    core: Core, all_cells: Array, outcome: str | None, prevalence: Any, event: Any
-) -> Core:
+    parts: DesignParts, all_cells: Array, outcome: str | None, prevalence: Any, event: Any
+) -> DesignParts:
     """Reweight a case-control phase one to the population's prevalence."""
-    strata, scheme = core.strata, core.scheme
-    assert isinstance(scheme, Stratified)
+    strata, draw = parts.strata, parts.scheme.phase_two
+    assert isinstance(draw, StratifiedDraw)
     if outcome not in strata.names or prevalence is None:
         raise OptionError(
             "A case-control phase one needs both prevalence= and outcome=, which must be one of "
@@ -199,15 +207,16 @@ def _outcome_sampled(
     j = strata.names.index(outcome)
     y, label = encode_event(Coded(strata.keys[:, j], strata.levels[j]), strata.names[j], event)
     is_case = y.astype(np.intp)
-    totals = group_sums(core.sizes, is_case, 2)
+    totals = group_sums(parts.sizes, is_case, 2)
     if not totals.all():
         raise ValueError(f"The outcome {outcome!r} has only one value in phase one.")
     scale = (np.array([1 - rate, rate]) * totals.sum() / totals)[is_case]
+    draw = replace(draw, weights=draw.weights * scale[draw.cells])
     return replace(
-        core,
+        parts,
         kind="two-phase with a case-control phase one",
-        scheme=replace(scheme, weights=scheme.weights * scale[scheme.cells], outcome=is_case),
-        cohort=replace(core.cohort, weights=scale[all_cells]) if core.cohort else None,
+        scheme=Scheme(draw, CaseControlPhaseOne(is_case, totals)),
+        cohort=replace(parts.cohort, weights=scale[all_cells]) if parts.cohort else None,
         has_totals=False,
         facts=(("Prevalence", f"{rate:.6g} ({outcome} = {label}), taken as known"),),
     )

@@ -10,9 +10,10 @@ from twophase.checks import OptionError, listing, lists_options
 from twophase.data.columns import read_numbers
 from twophase.data.frames import aligned, study_frame
 from twophase.design.base import Design
-from twophase.design.core import Core
+from twophase.design.parts import DesignParts
+from twophase.design.schemes.scheme import Scheme
+from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import stratify
-from twophase.design.variance import Stratified
 
 
 class WeightedDesign(Design):
@@ -61,12 +62,12 @@ class WeightedDesign(Design):
         cells_of, cells = stratify(frame, strata)
         sizes = group_sums(inverse, cells, len(cells_of))
         # A stratum of one row that was certain to be drawn is fully sampled.
-        cohort = np.where((sizes == 1) & (np.bincount(cells) == 1), 1.0, np.inf)
-        self._core = Core(
+        fractions = np.where((sizes == 1) & (np.bincount(cells) == 1), 1.0, 0.0)
+        self._parts = DesignParts(
             "known weights",
             frame,
             cells_of,
-            Stratified(cells_of, cells, inverse, cohort),
+            Scheme(StratifiedDraw(cells_of, cells, inverse, fractions)),
             sizes if inverse.min() >= 1 else sizes * np.nan,
             cells_of.variables or None,
             notes=(

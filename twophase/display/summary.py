@@ -214,3 +214,22 @@ class Tabular(ABC):
             return summary
         note = f"These are the first 30 of {len(summary.frame):,} rows; to_frame() has them all."
         return replace(summary, frame=summary.frame.iloc[:30], notes=[note, *summary.notes])
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table(Tabular):
+    """A result that is only a table."""
+
+    content: Summary
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.to_frame()
+
+    def summary(self) -> Summary:
+        """The table with its notes."""
+        return self.content
+
+    def summary_frame(self) -> pd.DataFrame:
+        """statsmodels' name for `to_frame`."""
+        return self.to_frame()

@@ -20,6 +20,10 @@ class Logistic:
     name, link_name = "Binomial", "Logit"
     is_binary = is_logistic = has_fixed_scale = True
 
+    @property
+    def description(self) -> str:
+        return f"GLM, {self.name} family, {self.link_name} link"
+
     def mean(self, eta: Array) -> Array:
         # Several times faster than scipy's expit, as NumPy's exp is vectorised.
         odds_against = np.exp(np.minimum(-eta, 700))
@@ -108,7 +112,7 @@ class Family(Logistic):
 
     def escapes(self, y: Array) -> Array:
         if self.link_name == "Log":
-            return -1.0 * (y == 0)
+            return np.where(y == 0, -1.0, 0.0)
         if self.is_binary and self.link_name not in ("LogC", "Identity"):
             return 2 * y - 1
         return np.zeros_like(y)

@@ -1,6 +1,6 @@
 """One Newton solver for every GLM in the package."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,6 +17,7 @@ class GLMFit:
     x: Array
     y: Array
     weights: Array
+    offset: Array | float
     family: Logistic
     params: Array
     eta: Array
@@ -38,12 +39,17 @@ class GLMFit:
 
     def influence(self, weights: Array | None = None) -> Array:
         """z, such that the error of `params` is its sum under `weights`, by default the fit's."""
-        score = (
-            self.moments.score if weights is None else self.moments.score * self.weights / weights
-        )
+        score = self.moments.score
+        if weights is not None and weights is not self.weights:
+            score = score * self.weights / weights
         influence = self.bread @ self.x.T
         influence *= score
         return influence.T
+
+    def at_coefficients(self, params: Array) -> "GLMFit":
+        """The same model, with its moments taken at other coefficients."""
+        eta = self.x @ params + self.offset
+        return replace(self, params=params, eta=eta, converged=True, directions=None)
 
     def dispersion(self) -> float:
         """Pearson's estimate, or 1 where the family fixes it."""
@@ -90,7 +96,7 @@ def fit_glm(
         if gain <= enough or not fraction:
             converged = gain <= 1e6 * enough
             break
-    return GLMFit(x, y, weights, family, params, eta, converged)
+    return GLMFit(x, y, weights, offset, family, params, eta, converged)
 
 
 def _start(x: Array, y: Array, weights: Array, offset: Array | float, family: Logistic) -> Array:

@@ -52,6 +52,12 @@ def row_variances(x: Array, covariance: Array) -> Array:
     return np.maximum(np.einsum("ij,ij->i", x @ covariance, x), 0)
 
 
+def constant_direction(x: Array) -> Array | None:
+    """The coefficients that add 1 to every linear predictor, if there are any."""
+    direction = solve(x.T @ x, x.sum(axis=0))
+    return direction if np.allclose(x @ direction, 1, atol=1e-6) else None
+
+
 @dataclass(frozen=True)
 class Basis:
     """Well-conditioned columns that span a matrix: ``x = matrix @ transform``.
@@ -100,7 +106,3 @@ class Basis:
         rotation = right[:rank].T * lengths[:, None] / singular[:rank]
         aliased = (np.abs(right[rank:]) > 1e-6).any(axis=0)
         return cls((rotation.T @ scaled.T).T, shift @ (scale[:, None] * rotation), aliased)
-
-    def covariance(self, working: Array) -> Array:
-        """A covariance of the working coefficients, for the matrix's own."""
-        return self.transform @ working @ self.transform.T

@@ -4,35 +4,62 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twophase.arrays import Array, group_sums, ratio
+from twophase.arrays import Array, by_outcome, cross_product, group_sums, ratio
 from twophase.estimators.glm import GLMFit
 
 
 @dataclass(frozen=True)
 class OutcomeTable:
-    """Counts by stratum (rows) and outcome (columns), where a stratum excludes the outcome.
+    """The cells of a sample that was drawn on the outcome. Each array has an entry for each cell.
 
     Attributes
     ----------
-    strata : array
-        The stratum of each fitted row.
-    cohort, sampled : array
-        Sizes in phase one (infinite if shares are known exactly) and in phase two.
-    eligible, fitted : array
-        Sampled rows inside the subgroup, and those of them that are complete.
+    strata, is_case : array
+        The cell's stratum, the outcome excluded, and its outcome.
+    weights, totals, fractions : array
+        Its mean and total design weight, and its sampling fraction, which is 0
+        if shares are known exactly.
+    sampled, eligible : array
+        Its sampled rows, and those of them inside the subgroup.
     fixed_totals : array or None
         All the controls and cases of phase one, if that was itself a case-control sample.
     """
 
     strata: Array
-    cohort: Array
+    is_case: Array
+    weights: Array
+    totals: Array
+    fractions: Array
     sampled: Array
     eligible: Array
-    fitted: Array
     fixed_totals: Array | None = None
 
-    def cells(self, y: Array) -> Array:
-        return 2 * self.strata + y.astype(np.intp)
+    @property
+    def size(self) -> int:
+        """The number of strata."""
+        return int(self.strata.max()) + 1
+
+    def arranged(self, values: Array) -> Array:
+        """A number for each cell, by stratum and outcome."""
+        return by_outcome(self.strata, self.is_case, self.size, values)
+
+    @property
+    def in_use(self) -> Array:
+        """The strata that have a row in the subgroup."""
+        return self.arranged(self.eligible).sum(axis=1) > 0
+
+    @property
+    def lacks_class(self) -> Array:
+        """The strata in use that have no case, or no control, in the cohort."""
+        return self.in_use & ~self.arranged(self.sampled).all(axis=1)
+
+    def offsets(self, cells: Array, weights: Array) -> Array:
+        """Each row's log ratio of sampling fractions, cases to controls."""
+        # A subgroup or a fold may lack a cell whose fraction is still known.
+        cell_weights = self.weights.copy()
+        cell_weights[cells] = weights
+        shifts = prior_shifts(self.is_case, cell_weights, self.strata, self.size)[0]
+        return -shifts[self.strata[cells]]
 
 
 def prior_shifts(y: Array, weights: Array, groups: Array, size: int) -> tuple[Array, Array]:
@@ -45,23 +72,24 @@ def prior_shifts(y: Array, weights: Array, groups: Array, size: int) -> tuple[Ar
     controls, cases = means.reshape(-1, 2).T
     defined = (controls > 0) & (cases > 0)
     shifts = np.log(ratio(cases, controls), where=defined, out=np.zeros(size))
-    return shifts, weights / means[cells] * defined[groups]
+    return shifts, np.where(defined[groups], weights / means[cells], 0)
 
 
-def prior_covariance(fit: GLMFit, table: OutcomeTable, kind: str) -> Array:
-    """Breslow and Cain's covariance, "empirical" or "model"."""
-    # How fast the score falls with each stratum's offset.
-    slopes = group_sums((fit.x.T * fit.moments.information).T, table.strata, len(table.cohort))
-    # Rows made up for within a subgroup make the size of a cell's sample less certain.
-    fixed = ratio(1, table.fitted) - ratio(1, table.eligible) + ratio(1, table.sampled)
-    middle = (slopes.T * ratio(1, table.cohort).sum(axis=1)) @ slopes
-    if table.fixed_totals is not None:
-        total = slopes.sum(axis=0)
-        middle -= np.sum(1 / table.fixed_totals) * np.outer(total, total)
+def prior_covariance(fit: GLMFit, table: OutcomeTable, cells: Array, kind: str) -> Array:
+    """Breslow and Cain's (1988) covariance, "empirical" or "model"."""
+    # How fast the score falls with the offset of each cell's stratum.
+    by_row = (fit.x.T * fit.moments.information).T
+    slopes = group_sums(by_row, table.strata[cells], table.size)[table.strata]
+    # Fixed sample sizes remove variance, but less so where a subgroup's losses were made up for.
+    fitted = np.bincount(cells, minlength=len(slopes))
+    fixed = ratio(1, fitted) - ratio(1, table.eligible) + 1 / table.sampled
     if kind == "model":
-        middle -= (slopes.T * fixed.sum(axis=1)) @ slopes
-        return fit.bread + fit.bread @ middle @ fit.bread
-    scores = (fit.x.T * fit.moments.score).T
-    sums = group_sums(scores, table.cells(fit.y), fixed.size)
-    middle += scores.T @ scores - (sums.T * fixed.ravel()) @ sums
-    return fit.bread @ middle @ fit.bread
+        of_sample = fit.information - cross_product(slopes, fixed)
+    else:
+        scores = (fit.x.T * fit.moments.score).T
+        of_sample = scores.T @ scores - cross_product(group_sums(scores, cells, len(fixed)), fixed)
+    of_offsets = cross_product(slopes, table.fractions / table.sampled)
+    if table.fixed_totals is not None:
+        total = by_row.sum(axis=0)
+        of_offsets -= np.sum(1 / table.fixed_totals) * np.outer(total, total)
+    return fit.bread @ (of_sample + of_offsets) @ fit.bread

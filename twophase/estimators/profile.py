@@ -26,6 +26,14 @@ class Likelihood(Protocol):
     def __call__(self, params: Array) -> Point: ...
 
 
+class Profile(NamedTuple):
+    """A likelihood, its maximum, and the covariance that its curvature there implies."""
+
+    likelihood: Likelihood
+    best: Point
+    covariance: Array
+
+
 def maximise(likelihood: Likelihood, start: Array, directions: Array | None = None) -> Point:
     """Newton's method with step halving, along `directions` only if they are given."""
     point, reach = likelihood(start), 3.0

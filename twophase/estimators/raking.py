@@ -37,7 +37,8 @@ class Auxiliaries:
     def _regressors(self, weights: Array) -> Array:
         centred = self.centred(self.values, weights)
         # What is left of a column that is constant within groups is rounding error.
-        return centred * (np.abs(centred).max(0) > 1e-11 * np.abs(self.values).max(0))
+        varies = np.abs(centred).max(axis=0) > 1e-11 * np.abs(self.values).max(axis=0)
+        return np.where(varies, centred, 0)
 
     def residuals(self, z: Array, weights: Array) -> Array:
         """What a weighted regression on the auxiliaries leaves of z."""

@@ -96,7 +96,7 @@ class ProfileLikelihood:
     def __call__(self, params: Array) -> Point:
         return self._state(params).point
 
-    def influence(self, params: Array, weights: Array, directions: Array | None) -> Array:
+    def influence(self, params: Array, directions: Array | None, weights: Array) -> Array:
         """A row's efficient score, plus those of the unsampled members that it stands for."""
         state = self._state(params)
         strata, y = self._spread(np.arange(len(self.size))), self.y.astype(np.intp)

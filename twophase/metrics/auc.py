@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array
 from twophase.checks import OptionError, choose, lists_options
 from twophase.design.base import Design
-from twophase.display.estimates import Test, interval, upper_tail
 from twophase.display.summary import Summary, Tabular
 from twophase.estimators.linear import quadratic_form
-from twophase.metrics.ranking import auc_influence
-from twophase.metrics.scored import Outcomes, read_scored
+from twophase.inference.estimates import Linearised
+from twophase.inference.intervals import interval, upper_tail
+from twophase.inference.joint_test import Test
+from twophase.metrics.scored import ScoredRows, read_scored
 
 _ALTERNATIVES = {"two-sided": "differs from", "greater": "is above", "less": "is below"}
 _NO_SPREAD = "The standard error is 0, which in a small sample overstates the certainty."
@@ -43,10 +43,10 @@ class AUC(Tabular):
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, outcomes: Outcomes, estimate: float, influence: Array) -> "AUC":
-        se = outcomes.standard_error(influence)
-        notes = [*outcomes.notes, *[_NO_SPREAD] * (se == 0)]
-        return cls(estimate, se, len(outcomes.y), outcomes.df, outcomes.facts, notes)
+    def of(cls, scored: ScoredRows, area: Linearised) -> "AUC":
+        se = scored.standard_error(area.influence)
+        notes = [*scored.notes, _NO_SPREAD] if se == 0 else scored.notes
+        return cls(area.estimate, se, len(scored.y), scored.df, scored.facts, notes)
 
     def conf_int(self, alpha: float = 0.05) -> Interval:
         """On the logit scale with a design. Without one it is DeLong's, cut off at 0 and 1."""
@@ -108,7 +108,7 @@ class AUCTest(Tabular):
         row = {name: getattr(self, name) for name in ("auc_a", "auc_b", "difference", "se")}
         row |= self.conf_int(alpha)._asdict() | {"statistic": self.statistic, "pvalue": self.pvalue}
         facts = [*self.facts, ("Alternative", f"AUC a {_ALTERNATIVES[self.alternative]} AUC b")]
-        notes = [*self.notes, *[_NO_SPREAD] * (self.se == 0 and self.difference != 0)]
+        notes = [*self.notes, _NO_SPREAD] if self.se == 0 and self.difference else self.notes
         return Summary("DeLong's test", pd.DataFrame(row, index=["a - b"]), facts, notes)
 
 
@@ -128,24 +128,30 @@ def auc(y: Any, score: Any, design: Design | None = None, *, event: Any = None) 
     event : optional
         The label of a case, where that is unclear.
 
+    Returns
+    -------
+    AUC
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44:837.
+
     Examples
     --------
     >>> import twophase as tp
     >>> round(tp.auc([0, 0, 0, 1, 1, 1], [1, 2, 3, 2, 4, 5]).estimate, 4)
     0.8333
     """
-    outcomes, (values,) = read_scored(y, {"score": score}, design, event)
-    return AUC.of(outcomes, *auc_influence(outcomes.y, values, outcomes.design_weights))
+    scored, (values,) = read_scored(y, {"score": score}, design, event)
+    return AUC.of(scored, scored.auc(values))
 
 
 def paired_test(
-    outcomes: Outcomes,
-    a: tuple[float, Array],
-    b: tuple[float, Array],
-    alternative: str = "two-sided",
+    scored: ScoredRows, a: Linearised, b: Linearised, alternative: str = "two-sided"
 ) -> AUCTest:
-    se, size = outcomes.standard_error(a[1] - b[1]), len(outcomes.y)
-    return AUCTest(a[0], b[0], se, size, outcomes.df, alternative, outcomes.facts, outcomes.notes)
+    se, size = scored.standard_error(a.influence - b.influence), len(scored.y)
+    text = scored.facts, scored.notes
+    return AUCTest(a.estimate, b.estimate, se, size, scored.df, alternative, *text)
 
 
 @lists_options
@@ -173,6 +179,14 @@ def delong(
     y_b, design_b : optional
         The outcome and design of `score_b`, if it is from other people: an unpaired test.
 
+    Returns
+    -------
+    AUCTest
+
+    References
+    ----------
+    DeLong, DeLong and Clarke-Pearson (1988), Biometrics 44:837.
+
     Examples
     --------
     >>> import twophase as tp
@@ -184,9 +198,8 @@ def delong(
     if y_b is None:
         if design_b is not None:
             raise OptionError("design_b= is for an unpaired test, which also needs y_b=.")
-        outcomes, scores = read_scored(y, {"score_a": score_a, "score_b": score_b}, design, event)
-        first, second = (auc_influence(outcomes.y, s, outcomes.design_weights) for s in scores)
-        return paired_test(outcomes, first, second, alternative)
+        scored, scores = read_scored(y, {"score_a": score_a, "score_b": score_b}, design, event)
+        return paired_test(scored, scored.auc(scores[0]), scored.auc(scores[1]), alternative)
     a, b = auc(y, score_a, design, event=event), auc(y_b, score_b, design_b, event=event)
     variance = a.se**2 + b.se**2
     # Welch's degrees of freedom, as in pROC.
@@ -208,6 +221,10 @@ def delong_joint(y: Any, scores: Any, design: Design | None = None, *, event: An
         As in `auc`.
     scores : dict, DataFrame or list
 
+    Returns
+    -------
+    Test
+
     Examples
     --------
     >>> import twophase as tp
@@ -219,11 +236,12 @@ def delong_joint(y: Any, scores: Any, design: Design | None = None, *, event: An
     named = {f"score {name}": values for name, values in pairs}
     if len(named) < 2:
         raise OptionError("The joint test needs at least two scores.")
-    outcomes, values = read_scored(y, named, design, event)
-    fits = [auc_influence(outcomes.y, each, outcomes.design_weights) for each in values]
-    gaps = np.array([estimate - fits[0][0] for estimate, _ in fits[1:]])
-    covariance = outcomes.covariance(np.array([z - fits[0][1] for _, z in fits[1:]]).T)
+    scored, values = read_scored(y, named, design, event)
+    areas = [scored.auc(each) for each in values]
+    first, *others = areas
+    gaps = np.array([other.estimate - first.estimate for other in others])
+    covariance = scored.covariance(np.array([o.influence - first.influence for o in others]).T)
     chi2, rank = quadratic_form(gaps, covariance)
-    estimates = ", ".join(f"{name}: {fit[0]:.4f}" for name, fit in zip(named, fits, strict=True))
-    text = {"facts": [*outcomes.facts, ("AUCs", estimates)], "notes": outcomes.notes}
-    return Test.from_chi2("Joint test of equal AUCs", chi2, rank, outcomes.df, **text)
+    estimates = ", ".join(f"{n}: {a.estimate:.4f}" for n, a in zip(named, areas, strict=True))
+    facts = [*scored.facts, ("AUCs", estimates)]
+    return Test.from_chi2("Joint test of equal AUCs", chi2, rank, scored.df, facts, scored.notes)

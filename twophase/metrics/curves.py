@@ -11,16 +11,19 @@ from twophase.arrays import Array
 from twophase.checks import lists_options, proportion, whole_number
 from twophase.design.base import Design
 from twophase.display import curves
-from twophase.display.estimates import interval
 from twophase.display.summary import Summary, Tabular
-from twophase.metrics.performance import Metric, benefit, check_risks, mean_of, share
+from twophase.inference.estimates import Linearised
+from twophase.inference.intervals import interval
+from twophase.metrics.performance import benefit, check_risks, share
 from twophase.metrics.ranking import Ranking
-from twophase.metrics.scored import Outcomes, read_scored
+from twophase.metrics.scored import ScoredRows, read_scored
 
 
-def _limits(outcomes: Outcomes, metric: Metric, name: str, prefix: str = "") -> dict[str, float]:
-    se = outcomes.standard_error(metric.influence)
-    lower, upper = interval(metric.estimate, se, outcomes.df, 0.05, metric.scale)
+def _limits(
+    scored: ScoredRows, metric: Linearised, name: str, prefix: str = ""
+) -> dict[str, float]:
+    se = scored.standard_error(metric.influence)
+    lower, upper = interval(metric.estimate, se, scored.df, 0.05, metric.scale)
     return {
         name: metric.estimate,
         f"{prefix}se": se,
@@ -35,12 +38,12 @@ class Curve(Tabular):
 
     kind: str
     frame: pd.DataFrame
-    outcomes: Outcomes
+    scored: ScoredRows
 
     def summary(self) -> Summary:
         """The points of the curve."""
         title = curves.TITLES[self.kind]
-        return Summary(title, self.frame, self.outcomes.facts, self.outcomes.notes)
+        return Summary(title, self.frame, self.scored.facts, self.scored.notes)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the curve, and return the axes."""
@@ -59,50 +62,50 @@ class ROCCurve(Curve):
             along = (self.frame["sensitivity"] + 1 - self.frame["specificity"]).to_numpy()
             picked = np.searchsorted(along, np.linspace(0, 2, 22)[1:-1])
             thresholds = list(self.frame.index[np.unique(picked)])
-        outcomes, y, rows = self.outcomes, self.outcomes.y, []
+        scored, y, rows = self.scored, self.scored.y, []
         for threshold in thresholds:
             called = self.score >= threshold
-            row = _limits(outcomes, share(outcomes, called, y), "sensitivity", "sensitivity_")
+            row = _limits(scored, share(scored, called, y), "sensitivity", "sensitivity_")
             rows.append(
-                row | _limits(outcomes, share(outcomes, ~called, ~y), "specificity", "specificity_")
+                row | _limits(scored, share(scored, ~called, ~y), "specificity", "specificity_")
             )
         return pd.DataFrame(rows, pd.Index(thresholds, name="threshold"))
 
 
-def roc_points(outcomes: Outcomes, score: Array) -> pd.DataFrame:
-    order, starts, cases, controls = Ranking.of(outcomes.y, score, outcomes.design_weights)
+def roc_points(scored: ScoredRows, score: Array) -> pd.DataFrame:
+    order, starts, cases, controls = Ranking.of(scored.y, score, scored.design_weights)
     thresholds = score[order if starts is None else order[starts]]
     found, alarms = (np.append(0, np.cumsum(each[::-1])) for each in (cases, controls))
     columns = {"sensitivity": found / found[-1], "specificity": 1 - alarms / alarms[-1]}
     return pd.DataFrame(columns, pd.Index(np.append(np.inf, thresholds[::-1]), name="threshold"))
 
 
-def calibration_points(outcomes: Outcomes, risk: Array, bins: int = 10) -> pd.DataFrame:
+def calibration_points(scored: ScoredRows, risk: Array, bins: int = 10) -> pd.DataFrame:
     """Groups of equal population share. Tied risks stay together."""
     distinct, positions = np.unique(check_risks(risk), return_inverse=True)
-    mass = np.bincount(positions, outcomes.weights) / outcomes.weights.sum()
+    mass = np.bincount(positions, scored.weights) / scored.weights.sum()
     groups = ((np.cumsum(mass) - mass / 2) * bins).astype(np.intp)
     groups = positions if len(distinct) <= bins else groups[positions]
     rows = []
     for group in np.unique(groups):
         inside = groups == group
-        weights = outcomes.weights[inside]
+        weights = scored.weights[inside]
         row = {"rows": len(weights), "predicted": weights @ risk[inside] / weights.sum()}
-        rows.append(row | _limits(outcomes, share(outcomes, outcomes.y, inside), "observed"))
+        rows.append(row | _limits(scored, share(scored, scored.y, inside), "observed"))
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="group"))
 
 
 def decision_points(
-    outcomes: Outcomes, risk: Array, thresholds: Sequence[float] | None = None
+    scored: ScoredRows, risk: Array, thresholds: Sequence[float] | None = None
 ) -> pd.DataFrame:
-    prevalence = mean_of(outcomes, outcomes.y).estimate
+    prevalence = np.average(scored.y, weights=scored.weights)
     if thresholds is None:  # the range in which a decision is open: up to five times the odds
         odds = 5 * prevalence / (1 - prevalence)
         thresholds = list(np.linspace(0, odds / (1 + odds), 41)[1:])
     cuts = [proportion("A threshold", cut) for cut in np.atleast_1d(thresholds).tolist()]
     check_risks(risk)
     rows = [
-        _limits(outcomes, benefit(outcomes, risk >= cut, cut), "net_benefit")
+        _limits(scored, benefit(scored, risk >= cut, cut), "net_benefit")
         | {"treat_all": prevalence - (1 - prevalence) * cut / (1 - cut)}
         for cut in cuts
     ]
@@ -120,14 +123,18 @@ POINTS: Mapping[str, Any] = {
 def roc_curve(y: Any, score: Any, design: Design | None = None, *, event: Any = None) -> ROCCurve:
     """The ROC curve. Arguments are as in `auc`.
 
+    Returns
+    -------
+    ROCCurve
+
     Examples
     --------
     >>> import twophase as tp
     >>> tp.roc_curve([0, 0, 1, 1], [1, 3, 2, 4]).to_frame()["sensitivity"].tolist()
     [0.0, 0.5, 0.5, 1.0, 1.0]
     """
-    outcomes, (values,) = read_scored(y, {"score": score}, design, event)
-    return ROCCurve("roc", roc_points(outcomes, values), outcomes, values)
+    scored, (values,) = read_scored(y, {"score": score}, design, event)
+    return ROCCurve("roc", roc_points(scored, values), scored, values)
 
 
 @lists_options
@@ -138,6 +145,10 @@ def calibration_curve(
 
     The other arguments are as in `auc`.
 
+    Returns
+    -------
+    Curve
+
     Examples
     --------
     >>> import twophase as tp
@@ -145,9 +156,9 @@ def calibration_curve(
     >>> curve.to_frame()["observed"].round(2).tolist()
     [0.33, 0.67]
     """
-    outcomes, (values,) = read_scored(y, {"risk": risk}, design, event)
-    points = calibration_points(outcomes, values, whole_number("bins", bins))
-    return Curve("calibration", points, outcomes)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    points = calibration_points(scored, values, whole_number("bins", bins))
+    return Curve("calibration", points, scored)
 
 
 @lists_options
@@ -164,6 +175,14 @@ def net_benefit(
     By default, 40 thresholds up to five times the population's odds. The other arguments are as
     in `auc`.
 
+    Returns
+    -------
+    Curve
+
+    References
+    ----------
+    Vickers and Elkin (2006), Medical Decision Making 26:565.
+
     Examples
     --------
     >>> import twophase as tp
@@ -171,5 +190,5 @@ def net_benefit(
     >>> curve.to_frame()["net_benefit"].tolist()
     [0.25]
     """
-    outcomes, (values,) = read_scored(y, {"risk": risk}, design, event)
-    return Curve("decision", decision_points(outcomes, values, thresholds), outcomes)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    return Curve("decision", decision_points(scored, values, thresholds), scored)

@@ -1,53 +1,40 @@
 """Accuracy and calibration of given risks. Each metric is an estimate and its influence values."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from twophase.arrays import Array
 from twophase.checks import OptionError, listing, lists_options
 from twophase.design.base import Design
-from twophase.design.descriptive import weighted_mean
-from twophase.display.estimates import Estimates
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.separation import find_separation
-from twophase.metrics.ranking import auc_influence
-from twophase.metrics.scored import Outcomes, read_scored
+from twophase.inference.estimates import Estimates, Linearised, averaged, weighted_mean
+from twophase.metrics.scored import ScoredRows, read_scored
 
 
-class Metric(NamedTuple):
-    estimate: float
-    influence: Array
-    scale: str = "plain"
+def undefined(scored: ScoredRows) -> Linearised:
+    return Linearised(np.nan, np.full(len(scored.y), np.nan))
 
 
-def undefined(outcomes: Outcomes) -> Metric:
-    return Metric(np.nan, np.full(len(outcomes.y), np.nan))
-
-
-def ratio_of_totals(outcomes: Outcomes, top: Array, bottom: Array, scale: str) -> Metric:
-    weights = outcomes.weights
+def ratio_of_totals(scored: ScoredRows, top: Array, bottom: Array, scale: str) -> Linearised:
+    weights = scored.weights
     total = weights @ bottom
     if not total:
-        return undefined(outcomes)
+        return undefined(scored)
     estimate = weights @ top / total
-    return Metric(float(estimate), (top - estimate * bottom) / total, scale)
+    return Linearised(float(estimate), (top - estimate * bottom) / total, scale)
 
 
-def share(outcomes: Outcomes, hits: Array, among: Array) -> Metric:
-    return ratio_of_totals(outcomes, hits & among, among, "logit")
+def share(scored: ScoredRows, hits: Array, among: Array) -> Linearised:
+    return ratio_of_totals(scored, hits & among, among, "logit")
 
 
-def mean_of(outcomes: Outcomes, values: Array, scale: str = "plain") -> Metric:
-    estimate, influence = weighted_mean(values, outcomes.weights)
-    return Metric(float(estimate), influence, scale)
-
-
-def benefit(outcomes: Outcomes, treated: Array, threshold: float) -> Metric:
-    return mean_of(outcomes, treated * np.where(outcomes.y, 1, -threshold / (1 - threshold)))
+def benefit(scored: ScoredRows, treated: Array, threshold: float) -> Linearised:
+    gains = np.where(scored.y, 1, -threshold / (1 - threshold))
+    return weighted_mean(treated * gains, scored.weights)
 
 
 def check_risks(risk: Array) -> Array:
@@ -59,60 +46,38 @@ def check_risks(risk: Array) -> Array:
     return risk
 
 
-def _calibration(outcomes: Outcomes, risk: Array) -> dict[str, Metric]:
-    metrics = dict.fromkeys(("calibration intercept", "calibration slope"), undefined(outcomes))
+def _calibration(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
+    metrics = dict.fromkeys(("calibration intercept", "calibration slope"), undefined(scored))
     inner = risk[(risk > 0) & (risk < 1)]
     if not len(inner):
         return metrics
     # A forest's 0 has no log-odds; it stands for a risk below the smallest that it can give.
     logits = special.logit(np.clip(risk, inner.min() / 2, min((1 + inner.max()) / 2, 1 - 1e-16)))
-    y, weights = outcomes.y.astype(float), outcomes.weights
+    y, weights = scored.y.astype(float), scored.weights
     x = np.array([np.ones(len(y)), logits - logits.mean()]).T
     level = fit_glm(x[:, :1], y, weights, offset=logits)
-    metrics["calibration intercept"] = Metric(level.params[0], level.influence()[:, 0])
+    metrics["calibration intercept"] = Linearised(level.params[0], level.influence()[:, 0])
     if np.ptp(logits) > 1e-9:
         line = fit_glm(x, y, weights)
         if not find_separation(line):
-            metrics["calibration slope"] = Metric(line.params[1], line.influence()[:, 1])
+            metrics["calibration slope"] = Linearised(line.params[1], line.influence()[:, 1])
     return metrics
 
 
-def risk_metrics(outcomes: Outcomes, risk: Array) -> dict[str, Metric]:
+def risk_metrics(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
     check_risks(risk)
-    scale = "plain" if outcomes.sample is None else "logit"
     return {
-        "AUC": Metric(*auc_influence(outcomes.y, risk, outcomes.design_weights), scale),
-        "Brier score": mean_of(outcomes, (outcomes.y - risk) ** 2, "logit"),
-        "observed/expected": ratio_of_totals(outcomes, outcomes.y, risk, "log"),
-        **_calibration(outcomes, risk),
+        "AUC": scored.auc(risk),
+        "Brier score": weighted_mean((scored.y - risk) ** 2, scored.weights, "logit"),
+        "observed/expected": ratio_of_totals(scored, scored.y, risk, "log"),
+        **_calibration(scored, risk),
     }
 
 
-def averaged(repeats: Iterable[dict[str, Metric]]) -> dict[str, Metric]:
-    """The mean over repeats on the same rows, whose influence is the mean influence."""
-    every = list(repeats)
-    return {
-        name: Metric(
-            float(np.mean([each[name].estimate for each in every])),
-            np.mean([each[name].influence for each in every], axis=0),
-            first.scale,
-        )
-        for name, first in every[0].items()
-    }
-
-
-def tabulate(
-    title: str, outcomes: Outcomes, metrics: dict[Any, Metric], notes: Sequence[str] = ()
-) -> Estimates:
-    return Estimates(
-        title,
-        pd.Series({name: metric.estimate for name, metric in metrics.items()}),
-        pd.Series({name: outcomes.standard_error(m.influence) for name, m in metrics.items()}),
-        outcomes.df,
-        [metric.scale for metric in metrics.values()],
-        facts=outcomes.facts,
-        notes=[*outcomes.notes, *notes],
-    )
+def averaged_metrics(scored: ScoredRows, repeats: Iterable[Array]) -> dict[str, Linearised]:
+    """The metrics' means over several sets of risks for the same rows."""
+    every = [risk_metrics(scored, risk) for risk in repeats]
+    return {name: averaged(each[name] for each in every) for name in every[0]}
 
 
 @lists_options
@@ -122,6 +87,10 @@ def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any =
     The intercept is fitted with the slope held at 1. For both, a risk of exactly 0 or 1 is moved
     halfway to the nearest other risk. Arguments are as in `auc`.
 
+    Returns
+    -------
+    Estimates
+
     Examples
     --------
     >>> import twophase as tp
@@ -129,8 +98,8 @@ def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any =
     >>> print(round(table.estimate["observed/expected"], 3))
     1.0
     """
-    outcomes, (values,) = read_scored(y, {"risk": risk}, design, event)
-    return tabulate("Performance of the risks", outcomes, risk_metrics(outcomes, values))
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    return scored.table("Performance of the risks", risk_metrics(scored, values))
 
 
 @lists_options
@@ -141,6 +110,10 @@ def classification(
 
     The other arguments are as in `auc`.
 
+    Returns
+    -------
+    Estimates
+
     Examples
     --------
     >>> import twophase as tp
@@ -150,12 +123,12 @@ def classification(
     """
     if np.ndim(threshold) or np.isnan(threshold):
         raise OptionError(f"threshold must be one number, not {threshold!r}.")
-    outcomes, (values,) = read_scored(y, {"score": score}, design, event)
-    case, called = outcomes.y, values >= threshold
+    scored, (values,) = read_scored(y, {"score": score}, design, event)
+    case, called = scored.y, values >= threshold
     metrics = {
-        "sensitivity": share(outcomes, called, case),
-        "specificity": share(outcomes, ~called, ~case),
-        "positive predictive value": share(outcomes, case, called),
-        "negative predictive value": share(outcomes, ~case, ~called),
+        "sensitivity": share(scored, called, case),
+        "specificity": share(scored, ~called, ~case),
+        "positive predictive value": share(scored, case, called),
+        "negative predictive value": share(scored, ~case, ~called),
     }
-    return tabulate(f"Classification at score ≥ {threshold:g}", outcomes, metrics)
+    return scored.table(f"Classification at score ≥ {threshold:g}", metrics)

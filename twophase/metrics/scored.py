@@ -12,16 +12,18 @@ from twophase.checks import counted, listing, warn
 from twophase.data.binary import encode_event
 from twophase.data.columns import read_levels, read_numbers
 from twophase.data.frames import aligned, as_series
-from twophase.design.base import Design, core_of
-from twophase.design.sample import Sample
+from twophase.design.base import Design, parts_of
+from twophase.design.domain import Domain
+from twophase.inference.estimates import Estimates, Linearised
+from twophase.metrics.ranking import auc_influence
 
 
 @dataclass(frozen=True)
-class Outcomes:
+class ScoredRows:
     """The outcome of the scored rows, and the variance of estimates from them."""
 
     y: Array
-    sample: Sample | None = None
+    domain: Domain | None = None
     description: str = "none: the rows are taken as a simple random sample"
     notes: tuple[str, ...] = ()
 
@@ -39,26 +41,35 @@ class Outcomes:
 
     @property
     def design_weights(self) -> Array | None:
-        return None if self.sample is None else self.sample.weights
+        return None if self.domain is None else self.domain.weights
 
     @property
     def weights(self) -> Array:
-        return np.ones(len(self.y)) if self.sample is None else self.sample.weights
+        return np.ones(len(self.y)) if self.domain is None else self.domain.weights
 
     @property
     def df(self) -> float:
-        return np.inf if self.sample is None else self.sample.df
+        return np.inf if self.domain is None else self.domain.df
 
     @property
     def facts(self) -> list[tuple[str, str]]:
         rows = f"{len(self.y):,}, with {counted(self.cases, 'event')}"
         return [("Design", self.description), ("Rows scored", rows)]
 
+    def auc(self, score: Array) -> Linearised:
+        """Without a design its interval is DeLong's, on the plain scale."""
+        scale = "plain" if self.domain is None else "logit"
+        return Linearised(*auc_influence(self.y, score, self.design_weights), scale)
+
+    def table(self, title: str, metrics: Mapping[Any, Linearised]) -> Estimates:
+        text = {"facts": self.facts, "notes": self.notes}
+        return Estimates.of(title, metrics, self.covariance, self.df, **text)
+
     def covariance(self, influence: Array) -> Array:
         """Without a design this is DeLong's: within each class, with its own n - 1."""
         z = influence.reshape(len(self.y), -1)
-        if self.sample is not None:
-            return self.sample.variance(z).total
+        if self.domain is not None:
+            return self.domain.covariance(z)
         cases, controls = self.cases, len(self.y) - self.cases
         of_cases = np.compress(self.y, z, axis=0)
         within = of_cases.T @ of_cases
@@ -92,12 +103,12 @@ def read_outcome(values: pd.Series, event: Any) -> Array:
 
 def read_scored(
     y: Any, scores: Mapping[str, Any], design: Design | None, event: Any
-) -> tuple[Outcomes, list[Array]]:
+) -> tuple[ScoredRows, list[Array]]:
     """Keep the rows on which the outcome and every score are known."""
-    given = {"y": y, **{f"{name} " if name == "y" else name: v for name, v in scores.items()}}
+    given = {"y": y} | {"the score y" if name == "y" else name: v for name, v in scores.items()}
     if design is not None:
-        core = core_of(design)
-        series = {name: core.values(values, name) for name, values in given.items()}
+        parts = parts_of(design)
+        series = {name: parts.values(values, name) for name, values in given.items()}
     elif named := [v for v in given.values() if isinstance(v, str)]:
         raise ValueError(f"{listing(named)} can name a column only with design=. Pass the values.")
     else:
@@ -106,18 +117,18 @@ def read_scored(
         series = {name: aligned(values, rows, name) for name, values in given.items()}
     columns = {n: read_outcome(v, event) if n == "y" else _score(v, n) for n, v in series.items()}
     if design is not None:
-        sample = core.select({name: np.asarray(c, dtype=float) for name, c in columns.items()})
-        outcome, *kept = (column[sample.rows] for column in columns.values())
-        return Outcomes(outcome == 1, sample, core.description, sample.notes), kept
+        domain = parts.select({name: np.asarray(c, dtype=float) for name, c in columns.items()})
+        outcome, *kept = (column[domain.rows] for column in columns.values())
+        return ScoredRows(outcome == 1, domain, parts.description, domain.notes), kept
     gaps = {name: np.isnan(c) for name, c in columns.items() if c.dtype != bool}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
     outcome, *kept = columns.values()
     if not gaps:
-        return Outcomes(outcome == 1), kept
+        return ScoredRows(outcome == 1), kept
     keep = ~np.logical_or.reduce(list(gaps.values()))
     note = (
         f"Left out {counted(int((~keep).sum()), 'row')} with a missing value in {listing(gaps)}; "
         f"the {keep.sum():,} shared rows are used."
     )
     warn(note)
-    return Outcomes(outcome[keep] == 1, notes=(note,)), [score[keep] for score in kept]
+    return ScoredRows(outcome[keep] == 1, notes=(note,)), [score[keep] for score in kept]

@@ -174,6 +174,7 @@ def _positive(table: Any, frame: SamplingFrame, what: str, column: str, zero: bo
     if table is None:
         return None
     values = for_every_stratum(table, frame.strata, what, column, False)
-    if (wrong := (values < 0) | ((values == 0) & (not zero or not values.any()))).any():
+    wrong = values < 0 if zero and values.any() else values <= 0
+    if wrong.any():
         raise ValueError(f"{what} must be positive, but is not for {frame.strata.labels(wrong)}.")
     return values

@@ -10,9 +10,9 @@ import pandas as pd
 
 from twophase.arrays import Array, rows_by_group
 from twophase.data.frames import study_frame
-from twophase.design.base import Design, core_of
+from twophase.design.base import Design, parts_of
+from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import Strata, stratify
-from twophase.design.variance import Stratified
 
 
 @dataclass(frozen=True)
@@ -29,21 +29,21 @@ class SamplingFrame:
         rows = study_frame(cohort, "cohort")
         if previous is None:
             return cls(rows, *stratify(rows, strata), np.arange(0))
-        core = core_of(previous)
-        is_plain = isinstance(core.scheme, Stratified) and core.scheme.outcome is None
-        if not (core.cohort and is_plain and _is_same_cohort(core.cohort.frame, rows)):
+        parts = parts_of(previous)
+        is_plain = isinstance(parts.scheme.phase_two, StratifiedDraw) and parts.has_totals
+        if not (parts.cohort and is_plain and _is_same_cohort(parts.cohort.frame, rows)):
             raise ValueError(
                 "previous= must be an uncalibrated two-phase design drawn from this cohort, with "
                 "its rows in the same order."
             )
-        for name, earlier in core.cohort.frame.items():  # it holds what has been joined since
+        for name, earlier in parts.cohort.frame.items():  # it holds what has been joined since
             if name not in rows or rows[name].count() < earlier.count():
                 rows[name] = earlier.array
-        frame = cls(rows, *stratify(rows, strata), core.cohort.rows)
-        if pd.Series(core.scheme.cells).groupby(frame.cells[frame.taken]).nunique().max() > 1:
+        frame = cls(rows, *stratify(rows, strata), parts.cohort.rows)
+        if pd.Series(parts.scheme.cells).groupby(frame.cells[frame.taken]).nunique().max() > 1:
             raise ValueError(
                 "A later wave's strata must be those of the earlier one, or finer. Keep "
-                f"{' + '.join(core.strata.names)} among them."
+                f"{' + '.join(parts.strata.names)} among them."
             )
         return frame
 

@@ -17,8 +17,8 @@ from twophase.checks import (
     whole_number,
 )
 from twophase.display import figures
-from twophase.display.estimates import critical_value, upper_tail
 from twophase.display.summary import Summary, Tabular
+from twophase.inference.intervals import critical_value, upper_tail
 from twophase.parallel import Workers
 from twophase.planning.allocation import ALLOCATIONS, allocation
 from twophase.planning.frame import SamplingFrame
@@ -112,6 +112,10 @@ def power(
     event, seed, n_jobs, progress : optional
         As in `fit`.
 
+    Returns
+    -------
+    Power
+
     Examples
     --------
     >>> import twophase as tp
@@ -125,18 +129,17 @@ def power(
     methods = [choose("methods", m, ("weighted", "prior", "ml")) for m in _listed(methods)]
     repetitions, seed = whole_number("repetitions", repetitions, 2), resolve_seed(seed)
     alpha, frame = proportion("alpha", alpha), SamplingFrame.of(cohort, strata)
-    data = cohort_model(formula, frame.rows, event, strata)
-    names = data.encoder.coding.names
-    simulation = Simulation(frame, data, choose("target", target, names), seed)
+    model = cohort_model(formula, frame.rows, event, strata)
+    names = model.exog_names
+    simulation = Simulation(frame, model, choose("target", target, names), seed)
     split, truth = simulation.by_outcome, simulation.truth
-    if set(methods) != {"weighted"} and (
-        not split or ("prior" in methods and split.lacks_class.any())
-    ):
+    lacks_offsets = split is None or ("prior" in methods and split.table.lacks_class.any())
+    if lacks_offsets and set(methods) != {"weighted"}:
         raise OptionError(
             "'prior' and 'ml' need the outcome among the strata, and 'prior' needs cases and "
             "controls in every stratum."
         )
-    z = target_influence(data, target)[:, 0]
+    z = target_influence(model, target)[:, 0]
     plans = _plans(frame, n, allocations, z)
     candidates = [
         Candidate(name, m, size, plans[name, size]) for m in methods for name, size in plans
@@ -147,18 +150,11 @@ def power(
     batches = [range(repetitions)[i : i + _BATCH] for i in range(0, repetitions, _BATCH)]
     tasks = [(candidate, batch) for candidate in candidates for batch in batches]
     done = list(Workers(n_jobs, progress).map(simulation.run, tasks, threads=False, unit="batch"))
-    rows = {}
-    for each, results in zip(
-        candidates, np.split(np.concatenate(done), len(candidates)), strict=True
-    ):
-        df = (
-            np.inf
-            if each.planned is None
-            else max(each.size - len(frame.strata) + 1 - len(names), 1)
-        )
-        rows[each.allocation, each.method, each.size] = _row(
-            results, truth, critical_value(alpha, df)
-        )
+    rows, by_candidate = {}, np.split(np.concatenate(done), len(candidates))
+    for each, results in zip(candidates, by_candidate, strict=True):
+        df = max(each.size - len(frame.strata) + 1 - len(names), 1)
+        cutoff = critical_value(alpha, np.inf if each.planned is None else df)
+        rows[each.allocation, each.method, each.size] = _row(results, truth, cutoff)
     se, cutoff = np.sqrt(z @ z), critical_value(alpha, np.inf)
     chance = upper_tail(cutoff - truth / se, np.inf) + upper_tail(cutoff + truth / se, np.inf)
     rows["everybody", "unweighted", len(z)] = [se, se, 0.0, chance, 0]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from twophase.checks import OptionError, listing, lists_options, resolve_seed, whole_number
-from twophase.design.base import core_of
+from twophase.design.base import parts_of
 from twophase.design.labelled import by_stratum
 from twophase.design.two_phase import TwoPhaseDesign, drawn_design
 from twophase.parallel import random_stream
@@ -76,7 +76,7 @@ def draw(
     pairs = zip(frame.members, read_allocation(n, frame), strict=True)
     new = np.sort(np.concatenate([rng.choice(r[~flag[r]], k, replace=False) for r, k in pairs]))
     flag[new] = True
-    earlier = core_of(previous).facts if previous else ()
+    earlier = parts_of(previous).facts if previous else ()
     waves = [fact for fact in earlier if fact[0].startswith("Wave")]
     facts = (*earlier, (f"Wave {len(waves) + 1}", f"{len(new):,} drawn with seed {seed}"))
     id_column = previous.id_column if previous and id is None else id

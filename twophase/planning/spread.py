@@ -9,38 +9,38 @@ from twophase.arrays import Array, group_sums, ratio
 from twophase.checks import OptionError, choose
 from twophase.data.columns import Coded, read_numbers
 from twophase.data.frames import as_frame, column_of
-from twophase.design.base import Design, core_of
+from twophase.design.base import Design, parts_of
 from twophase.design.imputation import imputations
 from twophase.design.strata import stratify
 from twophase.design.two_phase import TwoPhaseDesign
+from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
+from twophase.fitting.model import Model
 from twophase.formula.formula import Formula, require_complete
 from twophase.metrics.ranking import auc_influence
-from twophase.models.data import ModelData
-from twophase.models.weighted import WeightedGLM
 from twophase.parallel import random_stream
 from twophase.planning.frame import SamplingFrame
 
 _IMPUTATIONS = 10
 
 
-def cohort_model(formula: str, rows: pd.DataFrame, event: Any, strata: Any = None) -> ModelData:
-    """A logistic model's data, were everyone measured."""
+def cohort_model(formula: str, rows: pd.DataFrame, event: Any, strata: Any = None) -> Model:
+    """A logistic model, were everyone measured."""
     columns = Formula.two_sided(formula, rows.columns)[0].read(rows)
     require_complete(columns, "planning needs it, or a proxy or random imputation, for everyone")
     everyone = TwoPhaseDesign(rows, strata, subset=np.ones(len(rows), dtype=bool))
-    return WeightedGLM(formula, everyone, event=event).data
+    return Model(formula, everyone, LOGISTIC, event=event)
 
 
-def target_influence(data: ModelData, target: Any) -> Array:
+def target_influence(model: Model, target: Any) -> Array:
     """A column for each target."""
-    names, observed = data.encoder.coding.names, data.observed
+    names, data = model.exog_names, model.data
     targets = [target] if isinstance(target, str) else list(target)
-    fit = fit_glm(data.basis.x, observed.y, observed.weights, offset=observed.inputs.offset)
+    fit = fit_glm(model.basis.x, data.y, data.weights, offset=data.offset)
     if targets == ["auc"]:
-        return auc_influence(observed.y == 1, fit.eta.round(12), observed.weights)[1][:, None]
+        return auc_influence(data.y == 1, fit.eta.round(12), data.weights)[1][:, None]
     rows = [names.index(choose("target", each, names)) for each in targets]
-    return fit.influence() @ data.basis.transform[rows].T
+    return fit.influence() @ model.basis.transform[rows].T
 
 
 def _squares(values: Array, cells: Array, size: int) -> tuple[Array, Array]:
@@ -55,16 +55,16 @@ def cohort_spreads(frame: SamplingFrame, values: Array) -> Array:
     return np.sqrt(ratio(*_squares(values, frame.cells, len(frame.strata))))
 
 
-def _from_pilot(frame: SamplingFrame, data: ModelData, target: Any) -> Array:
+def _from_pilot(frame: SamplingFrame, model: Model, target: Any) -> Array:
     strata, cells = stratify(
-        data.core.data, "~ " + " + ".join(v.code for v in frame.strata.variables)
+        model.parts.data, "~ " + " + ".join(v.code for v in frame.strata.variables)
     )
     pairs = zip(strata.keys.T, strata.levels, strict=True)
     cell_of = frame.strata.locate([Coded(key, levels) for key, levels in pairs])
     if (cell_of < 0).any():
         raise ValueError(f"The cohort lacks the pilot's stratum {strata.labels(cell_of < 0)}.")
-    z = target_influence(data, target)
-    squares, df = _squares(z, cell_of[cells[data.sample.rows]], len(frame.strata))
+    z = target_influence(model, target)
+    squares, df = _squares(z, cell_of[cells[model.domain.rows]], len(frame.strata))
     # One more row of the typical spread, as a small pilot often finds none in a stratum by chance.
     typical = np.average(ratio(squares, df), weights=frame.sizes * (df > 0)) if df.any() else 0.0
     return np.sqrt((squares + typical) / (df + 1))
@@ -75,7 +75,7 @@ def _completed(frame: SamplingFrame, pilot: Design | None, impute: Any, seed: in
     if not callable(impute):
         if pilot is None:
             raise OptionError("A formula in impute= is fitted to a pilot wave, so pass pilot=.")
-        models = imputations(impute, core_of(pilot), frame.rows)
+        models = imputations(impute, parts_of(pilot), frame.rows)
     for i in range(_IMPUTATIONS):
         rng = random_stream(seed, i)
         if callable(impute):
@@ -108,7 +108,7 @@ def stratum_spreads(
         require_complete({target: values}, "without a pilot the target must be known for everyone")
         spreads = cohort_spreads(frame, values)
     elif pilot is not None and impute is None:
-        spreads = _from_pilot(frame, WeightedGLM(formula, pilot, event=event).data, target)
+        spreads = _from_pilot(frame, Model(formula, pilot, LOGISTIC, event=event), target)
     else:
         cohorts = [frame.rows] if impute is None else _completed(frame, pilot, impute, seed)
         influences = (target_influence(cohort_model(formula, c, event), target) for c in cohorts)

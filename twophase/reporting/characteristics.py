@@ -10,10 +10,9 @@ from twophase.arrays import Array
 from twophase.checks import lists_options
 from twophase.data.columns import Coded, Column, code, is_missing, read_levels, take
 from twophase.data.frames import column_of
-from twophase.design.base import Design, core_of
-from twophase.design.variance import made_up
-from twophase.display.estimates import Table
-from twophase.display.summary import Summary
+from twophase.design.base import Design, parts_of
+from twophase.design.schemes.stratified import reweight_for_losses
+from twophase.display.summary import Summary, Table
 from twophase.formula.encoder import checked_factor, evaluate
 from twophase.formula.formula import Formula, complete_rows
 
@@ -43,6 +42,11 @@ def table_one(design: Design, variables: str | Sequence[str], *, by: str | None 
     by : str, optional
         A column whose levels get a column each, usually the outcome.
 
+    Returns
+    -------
+    Table
+        With `to_frame` and the exports.
+
     Examples
     --------
     >>> import twophase as tp
@@ -51,12 +55,12 @@ def table_one(design: Design, variables: str | Sequence[str], *, by: str | None 
     >>> table.loc["histology: unfavorable"].tolist()
     ['11.6%', '8.0%', '34.0%']
     """
-    core = core_of(design)
-    size, weights = len(core.data), core.scheme.weights
-    formula = Formula.one_sided(variables, core.data.columns)
-    columns, groups = formula.read(core.data), {"All": np.ones(size, dtype=bool)}
+    parts = parts_of(design)
+    size, weights = len(parts.data), parts.scheme.weights
+    formula = Formula.one_sided(variables, parts.data.columns)
+    columns, groups = formula.read(parts.data), {"All": np.ones(size, dtype=bool)}
     if by is not None:
-        split = checked_factor(read_levels(column_of(core.data, by), by), by)
+        split = checked_factor(read_levels(column_of(parts.data, by), by), by)
         groups |= {f"{by} = {level}": split.codes == i for i, level in enumerate(split.levels)}
     table: dict[str, dict[str, Any]] = {
         heading: {
@@ -72,7 +76,9 @@ def table_one(design: Design, variables: str | Sequence[str], *, by: str | None 
         if isinstance(values, Coded) or len(np.unique(values)) <= 2:
             values = checked_factor(code(values), expression.name)
         for heading, inside in groups.items():
-            kept = made_up(weights * inside, core.scheme.cells, known, len(core.strata))
+            kept = reweight_for_losses(
+                weights * inside, parts.scheme.cells, known, len(parts.strata)
+            )
             table[heading] |= _describe(expression.name, values, kept)
             if any(is_missing(column).any() for column in own.values()):
                 table[heading][f"{expression.name}: rows missing"] = f"{(inside & ~known).sum():,}"

@@ -12,15 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from twophase.checks import lists_options
-from twophase.design.base import Design, core_of
+from twophase.design.base import Design, parts_of
 from twophase.display.curves import TITLES
 from twophase.display.summary import Summary, Tabular
 from twophase.files import write_atomically
+from twophase.fitting.results import Results
 from twophase.formula.formula import quoted
 from twophase.metrics.curves import ROCCurve
-from twophase.models.contrasts import Prediction
-from twophase.models.regression_results import RegressionResults
-from twophase.models.results import Results
+from twophase.prediction.results import EnsembleResults
+from twophase.regression.prediction import Prediction
+from twophase.regression.results import RegressionResults
 from twophase.reporting.characteristics import table_one
 from twophase.reporting.methods import methods_paragraph
 from twophase.validation.coefficients import CoefficientComparison
@@ -98,14 +99,15 @@ class _Contents:
 
 
 def _design_sections(design: Design, results: Sequence[Results], variables: Any) -> list[_Section]:
-    core, section = core_of(design), _Section("Design", [design.summary()])
+    parts, section = parts_of(design), _Section("Design", [design.summary()])
     section.add_figure("Each stratum's share of the population and of the sample", design.plot)
-    fitted = [result.model.data for result in results if result.model.design is design]
-    by = next((d.outcome.column for d in fitted if d.family.is_binary and d.outcome.column), None)
+    models = [result.model for result in results if result.model.design is design]
+    outcomes = [model.response.expression.column for model in models if model.data.is_binary]
+    by = next(filter(None, outcomes), None)
     if variables is None:
-        expressions = [e for d in fitted for e in d.encoder.formula.factors.values()]
-        expressions += core.drawn_on or ()
-        factors = {e.column for e in expressions if e.is_marked or e in core.strata.variables}
+        expressions = [e for m in models for e in m.data.encoder.formula.factors.values()]
+        expressions += parts.drawn_on or ()
+        factors = {e.column for e in expressions if e.is_marked or e in parts.strata.variables}
         names = dict.fromkeys(name for e in expressions for name in e.columns if name != by)
         terms = [f"C({quoted(name)})" if name in factors else quoted(name) for name in names]
         variables = "~ " + " + ".join(["1", *terms])
@@ -140,7 +142,7 @@ def _other_section(name: str | None, item: Any) -> _Section:
 def _warnings(contents: _Contents) -> list[str]:
     found = []
     for name, result in contents.results.items():
-        texts = [*result.warnings, *result.model.data.sample.notes]
+        texts = [*result.warnings, *result.model.domain.notes]
         if result.model.ignores_weights:
             texts.append("Not corrected for the design, so it does not describe the population.")
         found += [f"{name}: {text}" for text in texts]
@@ -188,16 +190,12 @@ def report(
     for item in objects:
         contents.add(item)
     results, others = contents.results, [item for _, item in contents.others]
-    sections = [
-        *(
-            s
-            for d in contents.designs
-            for s in _design_sections(d, list(results.values()), variables)
-        ),
-        *(_model_section(*pair) for pair in results.items()),
-        *(_other_section(*pair) for pair in contents.others),
-    ]
-    seeds = [f"{name}: {result.seed}" for name, result in results.items() if result.ensemble]
+    sections = []
+    for design in contents.designs:
+        sections += _design_sections(design, list(results.values()), variables)
+    sections += [_model_section(name, result) for name, result in results.items()]
+    sections += [_other_section(name, item) for name, item in contents.others]
+    seeds = [f"{name}: {r.seed}" for name, r in results.items() if isinstance(r, EnsembleResults)]
     seeds += [item.scheme for item in others if "seed" in getattr(item, "scheme", "")]
     versions = {"twophase": __version__, "Python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in _LIBRARIES}

@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from twophase.design.base import Design, core_of
-from twophase.models.results import Results
+from twophase.design.base import Design, parts_of
+from twophase.fitting.results import Results
+from twophase.prediction.results import EnsembleResults
+from twophase.regression.results import RegressionResults
 from twophase.validation.comparison import ADJUSTMENTS, Comparison
 from twophase.validation.cross_validation import CrossValidation
 from twophase.version import __version__
@@ -20,33 +22,29 @@ _BIAS = {"firth": "Firth's penalty", "king-zeng": "King and Zeng's bias correcti
 
 
 def _design(design: Design) -> str:
-    core = core_of(design)
-    facts = "".join(f" {name}: {value}." for name, value in core.facts)
-    return f"The sampling design was {core.description}.{facts}"
+    parts = parts_of(design)
+    facts = "".join(f" {name}: {value}." for name, value in parts.facts)
+    return f"The sampling design was {parts.description}.{facts}"
 
 
 def _model(name: Any, result: Results) -> str:
-    model, facts = result.model, dict(result.facts())
-    is_logistic = model.is_glm and model.data.family.is_logistic
-    learner = "logistic regression" if is_logistic else facts["Model"]
-    subgroup = f" in the subgroup {model.subset}" * bool(model.subset)
-    source = f" ({model.source})" * bool(model.source)
-    details = [
-        facts.get("Training sets"),
-        _BIAS.get(getattr(model, "bias", "")),
-        _ERRORS.get(facts.get("Covariance type", "")),
-    ]
-    lost = model.data.sample.lost
-    return (
-        f"The model “{name}” ({model.formula}; {learner}) was fitted{subgroup} with "
-        f"{', and '.join(filter(None, [model.title + source, *details]))}."
-        + f" It left out {lost}, and reweighted their strata."
-        * bool(lost)
-    )
+    model, learner = result.model, result.model.procedure.description
+    details = [f"{model.title} ({model.source})" if model.source else model.title]
+    if isinstance(result, EnsembleResults):
+        details.append(result.training_sets)
+    if isinstance(result, RegressionResults):
+        learner = "logistic regression" if model.family.is_logistic else learner
+        details += [_BIAS.get(result.bias or "", ""), _ERRORS.get(result.cov_type, "")]
+    where = f" in the subgroup {model.subset}" if model.subset else ""
+    text = f"The model “{name}” ({model.formula}; {learner}) was fitted{where} with "
+    text += f"{', and '.join(filter(None, details))}."
+    if model.domain.lost:
+        text += f" It left out {model.domain.lost}, and reweighted their strata."
+    return text
 
 
 def _comparison(comparison: Comparison) -> str:
-    variance = "the design's variance" if comparison.outcomes.sample else "DeLong's variance"
+    variance = "the design's variance" if comparison.scored.domain else "DeLong's variance"
     adjusted = ADJUSTMENTS[comparison.adjust]
     return (
         f"Predictions were judged by {comparison.scheme}. AUCs were tested against that of "

@@ -9,8 +9,7 @@ from scipy import special
 
 from twophase.checks import choose
 from twophase.display import figures
-from twophase.display.estimates import Table
-from twophase.display.summary import Summary, Tabular
+from twophase.display.summary import Summary, Table, Tabular
 from twophase.study.protocol import CORRECTIONS, METHODS
 from twophase.study.store import COLUMNS
 

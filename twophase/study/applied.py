@@ -8,8 +8,7 @@ import pandas as pd
 
 from twophase.checks import lists_options
 from twophase.display import figures
-from twophase.display.estimates import Table
-from twophase.display.summary import Summary, Tabular
+from twophase.display.summary import Summary, Table, Tabular
 from twophase.study.populations import Population
 from twophase.study.protocol import CLASSIFIERS, PAPER_METHODS, Trial
 from twophase.study.real import load

@@ -10,13 +10,13 @@ import pandas as pd
 
 from twophase.design import Design, WeightedDesign
 from twophase.estimators.linear import Basis
+from twophase.fit import fit, model_class
+from twophase.fitting.results import Results
 from twophase.formula.formula import quoted
-from twophase.models.enriched import out_of_bag_risks
-from twophase.models.fit import fit, model_class
-from twophase.models.results import Results
-from twophase.models.weighted import WeightedGLM
+from twophase.methods.direct import WeightedGLM
 from twophase.parallel import child_seed, random_stream
 from twophase.planning.sampling import draw
+from twophase.prediction.enriched import out_of_bag_risks
 from twophase.study.populations import FEATURES, Population, simulate
 from twophase.validation.cross_validation import cross_validate
 
@@ -90,7 +90,7 @@ class Trial:
             return formula
         # Real features can make a product empty or redundant, as with exclusive indicators.
         data = WeightedGLM(f"{formula}**2", self.design).data
-        x, kept, redundant = data.observed.inputs.x, np.ones(0, dtype=np.intp), []
+        x, kept, redundant = data.x, np.ones(0, dtype=np.intp), []
         slices = data.encoder.coding.slices
         for term in sorted(slices, key=lambda name: ":" in name):
             columns = np.r_[kept, slices[term]]
@@ -102,7 +102,8 @@ class Trial:
 
     def _options(self, classifier: str, method: str, n_jobs: int | None) -> dict[str, Any]:
         options = CLASSIFIERS[classifier] | {"seed": self.seed, "n_jobs": n_jobs, "progress": False}
-        options["n_estimators"] = self.settings.n_estimators
+        if "n_estimators" in model_class(method, None).options(options["learner"]):
+            options["n_estimators"] = self.settings.n_estimators
         if method in CORRECTIONS:
             options |= {"integer_weights": True, "recalibrate": False}
         if method in SYNTHETIC and self.is_simulated:
@@ -120,9 +121,7 @@ class Trial:
             model = model_class(method, "forest")(formula, self.design, **small)
             if method != "none":
                 return -cross_validate(model, 3, seed=self.seed).auc.estimate
-            ensemble = model.fit().ensemble
-            assert ensemble
-            return float(np.mean((out_of_bag_risks(ensemble) - model.data.observed.y) ** 2))
+            return float(np.mean((out_of_bag_risks(model.fit().ensemble) - model.data.y) ** 2))
 
         return min((1, 5, 10, 20, 40) if method == "none" else (1, 20, 100, 400), key=loss)
 

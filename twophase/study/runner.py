@@ -15,7 +15,7 @@ import pandas as pd
 
 from twophase.checks import OptionError, TwoPhaseWarning, choose, lists_options, whole_number
 from twophase.metrics.performance import risk_metrics
-from twophase.metrics.scored import Outcomes
+from twophase.metrics.scored import ScoredRows
 from twophase.parallel import Workers
 from twophase.study import store
 from twophase.study.analysis import StudyResults
@@ -27,7 +27,7 @@ from twophase.study.real import LOADERS, load
 def _repetition(settings: Settings, task: tuple[str, Population | None, int]) -> dict[str, Any]:
     name, source, number = task
     trial = Trial.drawn(name, source, number, settings)
-    outcomes, rows = Outcomes(trial.test[trial.population.outcome].to_numpy() == 1), []
+    scored, rows = ScoredRows(trial.test[trial.population.outcome].to_numpy() == 1), []
     # A thousand repetitions would repeat each notice about a small stratum a thousand times.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", TwoPhaseWarning)
@@ -36,7 +36,7 @@ def _repetition(settings: Settings, task: tuple[str, Population | None, int]) ->
             for method, result in trial.fits(classifier):
                 risks = result.predict(trial.test).to_numpy()
                 seconds = time.perf_counter() - start
-                metrics = risk_metrics(outcomes, risks)
+                metrics = risk_metrics(scored, risks)
                 area, brier, slope = (
                     metrics[m].estimate for m in ("AUC", "Brier score", "calibration slope")
                 )

@@ -9,7 +9,7 @@ import pandas as pd
 from twophase.checks import OptionError, lists_options
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular, format_number
-from twophase.models.regression_results import RegressionResults
+from twophase.regression.results import RegressionResults
 from twophase.validation.comparison import named_results
 
 
@@ -42,10 +42,10 @@ class CoefficientComparison(Tabular):
 
         def cell(row: pd.Series) -> str:
             if self.exp:
-                spread = f"{row['lower']:.3g} to {row['upper']:.3g}" * pd.notna(row["lower"])
-                return f"{row.iloc[0]:.3g}" + f" ({spread})" * bool(spread)
-            se = format_number(row["se"], "coef")
-            return format_number(row["estimate"], "coef") + f" ({se})" * bool(se)
+                estimate, spread = f"{row.iloc[0]:.3g}", f"{row['lower']:.3g} to {row['upper']:.3g}"
+            else:
+                estimate, spread = (format_number(row[c], "coef") for c in ("estimate", "se"))
+            return f"{estimate} ({spread})" if pd.notna(row["lower"]) else estimate
 
         cells = {name: frame.apply(cell, axis=1) for name, frame in self._frames().items()}
         title = f"Each {self._quantity} ({'95% limits' if self.exp else 'standard error'})"
@@ -73,6 +73,11 @@ def compare_coefficients(results: Mapping[Any, Any], *, exp: bool = False) -> Co
         Fitted GLMs by name.
     exp : bool
         Show odds, risk or rate ratios.
+
+    Returns
+    -------
+    CoefficientComparison
+        With `to_frame`, `summary` and `plot`.
 
     Examples
     --------

@@ -9,21 +9,21 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import choose, listing, lists_options, resolve_seed, warn
-from twophase.data.columns import code, recode, take
+from twophase.checks import choose, lists_options, resolve_seed, warn
+from twophase.data.columns import take
 from twophase.data.frames import study_frame
-from twophase.design.base import Design, core_of
+from twophase.design.base import Design, parts_of
 from twophase.display.curves import PLOTS
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
-from twophase.formula.encoder import evaluate
+from twophase.fitting.model import Model
+from twophase.fitting.results import Results
 from twophase.formula.formula import complete_rows
+from twophase.inference.estimates import Estimates, Linearised
 from twophase.metrics.auc import AUC, AUCTest, paired_test
 from twophase.metrics.curves import POINTS
-from twophase.metrics.performance import Metric, averaged, risk_metrics, tabulate
-from twophase.metrics.scored import Outcomes, read_scored
-from twophase.models.base import Model
-from twophase.models.results import Results
+from twophase.metrics.performance import averaged_metrics
+from twophase.metrics.scored import ScoredRows, read_scored
 from twophase.validation.cross_validation import cross_validate, model_of
 
 ADJUSTMENTS = {
@@ -48,7 +48,7 @@ class Comparison(Tabular):
     """
 
     results: Mapping[Any, Results]
-    outcomes: Outcomes
+    scored: ScoredRows
     risks: Mapping[Any, Array]  # a row for each repeat
     reference: Any
     adjust: str
@@ -56,28 +56,25 @@ class Comparison(Tabular):
     warnings: tuple[str, ...] = ()
 
     @cached_property
-    def _metrics(self) -> dict[Any, dict[str, Metric]]:
-        return {
-            name: averaged(risk_metrics(self.outcomes, repeat) for repeat in risks)
-            for name, risks in self.risks.items()
-        }
+    def _metrics(self) -> dict[Any, dict[str, Linearised]]:
+        return {name: averaged_metrics(self.scored, risks) for name, risks in self.risks.items()}
 
-    def metrics(self, name: Any) -> Any:
+    def metrics(self, name: Any) -> Estimates:
         """One model's metrics, each with its interval."""
         metrics = self._metrics[choose("name", name, self.results)]
-        return tabulate(f"Performance of {name}", self.outcomes, metrics)
+        return self.scored.table(f"Performance of {name}", metrics)
 
     def test(self, name: Any) -> AUCTest:
         """One model's paired DeLong test against the reference, unadjusted."""
         names = choose("name", name, self.results), self.reference
         first, second = (self._metrics[each]["AUC"] for each in names)
-        return paired_test(self.outcomes, first[:2], second[:2])
+        return paired_test(self.scored, first, second)
 
     @cached_property
     def _table(self) -> pd.DataFrame:
         rows = []
         for name, metrics in self._metrics.items():
-            area, test = AUC.of(self.outcomes, *metrics["AUC"][:2]), self.test(name)
+            area, test = AUC.of(self.scored, metrics["AUC"]), self.test(name)
             is_other = name != self.reference
             rows.append(
                 {
@@ -105,12 +102,12 @@ class Comparison(Tabular):
         how = f"adjusted by {ADJUSTMENTS[self.adjust]}" if self.adjust != "none" else "unadjusted"
         facts = [
             ("Scored on", self.scheme),
-            *self.outcomes.facts,
+            *self.scored.facts,
             ("Reference", str(self.reference)),
         ]
         notes = [
             *self.warnings,
-            *self.outcomes.notes,
+            *self.scored.notes,
             "lower and upper are the AUC's 95% limits. pvalue is DeLong's test of its difference "
             f"from the reference, {how}.",
             "obs/exp is observed over predicted events, and slope is the calibration slope. Both "
@@ -124,7 +121,7 @@ class Comparison(Tabular):
             line = self._table["auc"].iloc[list(self.results).index(self.reference)]
             xlabel = f"AUC (95% interval); the dashed line is {self.reference}"
             return interval_plot({"": self._table}, xlabel, reference=line, ax=ax)
-        points = {name: POINTS[kind](self.outcomes, risks[0]) for name, risks in self.risks.items()}
+        points = {name: POINTS[kind](self.scored, risks[0]) for name, risks in self.risks.items()}
         return PLOTS[kind](points, ax)
 
 
@@ -164,6 +161,10 @@ def compare(
     folds, repeats, seed, n_jobs
         As in `cross_validate`.
 
+    Returns
+    -------
+    Comparison
+
     Examples
     --------
     >>> import twophase as tp
@@ -187,52 +188,49 @@ def compare(
             for name, model in models.items()
         }
         risks, first = {n: each.held_out for n, each in validated.items()}, validated[reference]
-        return Comparison(results, first.outcomes, risks, reference, adjust, first.scheme)
+        return Comparison(results, first.scored, risks, reference, adjust, first.scheme)
     design = data if isinstance(data, Design) else None
-    frame = core_of(design).data if design else study_frame(data, "The test data")
+    frame = parts_of(design).data if design else study_frame(data, "The test data")
     predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
-    outcomes, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
-    doubts = (_doubt(name, model, frame, bool(design)) for name, model in models.items())
-    warnings = tuple(dict.fromkeys(filter(None, doubts)))
+    scored, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
+    cautions = (_why_misleading(name, model, frame, bool(design)) for name, model in models.items())
+    warnings = tuple(dict.fromkeys(filter(None, cautions)))
     for message in warnings:
         warn(message)
     risks = {name: np.clip(score, 0, 1)[None] for name, score in zip(results, scores, strict=True)}
     scheme = "a test sample with its own design" if design else "a test frame, taken as unbiased"
-    return Comparison(results, outcomes, risks, reference, adjust, scheme, warnings)
+    return Comparison(results, scored, risks, reference, adjust, scheme, warnings)
 
 
 def _refuse_mismatch(
     name: Any, model: Model, other_name: Any, other: Model, same_rows: bool
 ) -> None:
-    a, b = model.data, other.data
-    if (a.outcome.name, str(a.event)) != (b.outcome.name, str(b.event)):
+    if model.response.description != other.response.description:
         raise ValueError(
-            f"{name!r} predicts the outcome {a.outcome.name} = {a.event}, but {other_name!r} "
-            f"predicts {b.outcome.name} = {b.event}. Compare models of one outcome."
+            f"{name!r} predicts the outcome {model.response.description}, but {other_name!r} "
+            f"predicts {other.response.description}. Compare models of one outcome."
         )
+    a, b = model.data, other.data
     if same_rows and not (
-        a.index.equals(b.index)
-        and np.array_equal(a.observed.y, b.observed.y)
-        and np.array_equal(a.observed.cells, b.observed.cells)
-        and np.allclose(a.observed.weights, b.observed.weights, rtol=1e-9, atol=0)
+        model.index.equals(other.index)
+        and np.array_equal(a.y, b.y)
+        and np.array_equal(a.cells, b.cells)
+        and np.allclose(a.weights, b.weights, rtol=1e-9, atol=0)
     ):
-        lost = listing((each.sample.lost for each in (a, b) if each.sample.lost), quote=False)
+        lost = "".join(f"; lost: {m.domain.lost}" for m in (model, other) if m.domain.lost)
         raise ValueError(
             f"{name!r} and {other_name!r} were not fitted to the same rows with the same design "
-            f"({len(a.sample):,} and {len(b.sample):,} rows{f'; lost: {lost}' * bool(lost)}), so "
-            "they cannot share folds. Use one design and subset, after design.dropna() on all "
-            "the models' columns, or pass test data."
+            f"({len(a):,} and {len(b):,} rows{lost}), so they cannot share folds. Use one design "
+            "and subset, after design.dropna() on all the models' columns, or pass test data."
         )
 
 
 def _test_outcome(model: Model, frame: pd.DataFrame) -> Array:
     """The test rows' outcome, coded as in the fit."""
-    data, outcome = model.data, model.data.outcome
-    columns = data.encoder.formula.read(frame, outcome.columns)
+    columns = model.data.encoder.formula.read(frame, model.response.expression.columns)
     complete = complete_rows(columns, len(frame))
-    values = code(evaluate(outcome, take(columns, complete))[0])
     y = np.full(len(frame), np.nan)
-    y[complete] = recode(values, data.outcome_levels, outcome.name).codes
+    y[complete] = model.response.read(take(columns, complete))
     return y
 
 
@@ -246,18 +244,18 @@ def _are_same_rows(part: pd.DataFrame, whole: pd.DataFrame, names: list[str]) ->
     return bool((at >= 0).all()) and part[names].equals(whole[names].iloc[at])
 
 
-def _doubt(name: Any, model: Model, frame: pd.DataFrame, has_design: bool) -> str | None:
+def _why_misleading(name: Any, model: Model, frame: pd.DataFrame, has_design: bool) -> str | None:
     """Why these test rows would mislead, if they would."""
-    data, cohort = model.data, model.data.core.cohort
+    data, cohort = model.data, model.parts.cohort
     names = [column for column in data.encoder.formula.columns if column in frame]
-    if _are_same_rows(data.core.data[names].iloc[data.sample.rows], frame, names):
+    if _are_same_rows(model.parts.data[names].iloc[model.domain.rows], frame, names):
         return (
             f"The test data hold the rows that {name!r} was fitted to, so its metrics are "
             "optimistic. Leave data= out to cross-validate."
         )
-    is_depleted = data.observed.y.sum() > 0.1 * data.observed.weights @ data.observed.y
-    if cohort and is_depleted and not has_design and not frame.index.isin(data.index).any():
-        known = [column for column in names if column in data.outcome.columns]
+    is_depleted = data.y.sum() > 0.1 * data.weights @ data.y
+    if cohort and is_depleted and not has_design and not frame.index.isin(model.index).any():
+        known = [column for column in names if column in model.response.expression.columns]
         if _are_same_rows(frame, cohort.frame, known):
             return (
                 "The test rows are what the cohort has left after phase two, so they lack its "

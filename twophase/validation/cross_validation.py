@@ -10,14 +10,15 @@ import pandas as pd
 from twophase.arrays import Array
 from twophase.checks import OptionError, choose, lists_options, resolve_seed, whole_number
 from twophase.display.curves import PLOTS
-from twophase.display.estimates import Estimates
 from twophase.display.summary import Summary, Tabular
+from twophase.fitting.folds import held_out_risks
+from twophase.fitting.model import Model
+from twophase.fitting.results import Results
+from twophase.inference.estimates import Estimates, Linearised
 from twophase.metrics.auc import AUC
 from twophase.metrics.curves import POINTS
-from twophase.metrics.performance import Metric, averaged, risk_metrics, tabulate
-from twophase.metrics.scored import Outcomes
-from twophase.models.base import Model, held_out_risks
-from twophase.models.results import Results
+from twophase.metrics.performance import averaged_metrics
+from twophase.metrics.scored import ScoredRows
 from twophase.parallel import child_seed, random_stream
 
 
@@ -26,7 +27,7 @@ def model_of(result: Any) -> Model:
     model = result.model if isinstance(result, Results) else result
     if not isinstance(model, Model):
         raise TypeError(f"Expected a result of twophase.fit, not a {type(result).__name__}.")
-    if not np.isin(model.data.observed.y, (0, 1)).all():
+    if not np.isin(model.data.y, (0, 1)).all():
         raise ValueError(f"Validation is for risks, and {model.endog_names!r} is not binary.")
     return model
 
@@ -42,17 +43,15 @@ class CrossValidation(Tabular):
     """
 
     model: Model
-    outcomes: Outcomes
+    scored: ScoredRows
     dealt: Array  # each repeat's fold of each row
     held_out: Array  # each repeat's risk of each row
     seed: int
 
     def _by_row(self, values: Array, name: str) -> Any:
         if len(values) == 1:
-            return pd.Series(values[0], self.model.data.index, name=name, copy=True)
-        return pd.DataFrame(values.T, self.model.data.index, copy=True).rename_axis(
-            columns="repeat"
-        )
+            return pd.Series(values[0], self.model.index, name=name, copy=True)
+        return pd.DataFrame(values.T, self.model.index, copy=True).rename_axis(columns="repeat")
 
     @property
     def risks(self) -> Any:
@@ -65,24 +64,24 @@ class CrossValidation(Tabular):
         return self._by_row(self.dealt, "fold")
 
     @cached_property
-    def influences(self) -> dict[str, Metric]:
-        return averaged(risk_metrics(self.outcomes, risks) for risks in self.held_out)
+    def influences(self) -> dict[str, Linearised]:
+        return averaged_metrics(self.scored, self.held_out)
 
     @property
     def auc(self) -> AUC:
         """The population AUC of the held-out risks."""
-        return AUC.of(self.outcomes, *self.influences["AUC"][:2])
+        return AUC.of(self.scored, self.influences["AUC"])
 
     @property
     def scheme(self) -> str:
-        repeats = f", repeated {len(self.dealt)} times" * (len(self.dealt) > 1)
+        repeats = f", repeated {len(self.dealt)} times" if len(self.dealt) > 1 else ""
         count = self.dealt.max() + 1
         return f"{count}-fold cross-validation within strata{repeats} (seed {self.seed})"
 
     @property
     def metrics(self) -> Estimates:
         """The AUC, Brier score and calibration, with the design's standard errors."""
-        table = tabulate("Cross-validated performance", self.outcomes, self.influences)
+        table = self.scored.table("Cross-validated performance", self.influences)
         model = self.model
         facts = [("Formula", model.formula), ("Method", model.title), ("Validation", self.scheme)]
         return replace(table, facts=[*facts, *table.facts])
@@ -93,7 +92,7 @@ class CrossValidation(Tabular):
 
     def plot(self, ax: Any = None, *, kind: str = "calibration") -> Any:
         """Draw the first repeat's "calibration", "roc" or "decision" curve, and return the axes."""
-        points = POINTS[choose("kind", kind, POINTS)](self.outcomes, self.held_out[0])
+        points = POINTS[choose("kind", kind, POINTS)](self.scored, self.held_out[0])
         return PLOTS[kind]({"held-out risks": points}, ax)
 
 
@@ -121,6 +120,10 @@ def cross_validate(
     n_jobs : int, optional
         By default, the model's.
 
+    Returns
+    -------
+    CrossValidation
+
     Examples
     --------
     >>> import twophase as tp
@@ -130,17 +133,14 @@ def cross_validate(
     True
     """
     model, seed = model_of(result), resolve_seed(seed)
-    data = model.data
-    observed = replace(data.observed, is_binary=True)
-    if whole_number("folds", folds, 2) > len(observed):
-        raise OptionError(f"folds={folds} is more than the {len(observed)} rows.")
-    outcomes = Outcomes(observed.y == 1, data.sample, data.core.description, data.sample.notes)
+    data = replace(model.data, is_binary=True)
+    if whole_number("folds", folds, 2) > len(data):
+        raise OptionError(f"folds={folds} is more than the {len(data)} rows.")
+    scored = ScoredRows(data.y == 1, model.domain, model.parts.description, model.domain.notes)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
-    rounds = range(whole_number("repeats", repeats))
-    dealt = np.array([observed.folds(int(folds), random_stream(seed, 0, r)) for r in rounds])
-    threads = model.learner.suits_threads
-    held_out = [
-        held_out_risks(model.train, observed, dealt[r], child_seed(seed, 1, r), workers, threads)
-        for r in rounds
-    ]
-    return CrossValidation(model, outcomes, dealt, np.clip(held_out, 0, 1), seed)
+    dealt, held_out = [], []
+    for repeat in range(whole_number("repeats", repeats)):
+        dealt.append(data.folds(int(folds), random_stream(seed, 0, repeat)))
+        predictors = model.fold_predictors(data, dealt[-1], child_seed(seed, 1, repeat), workers)
+        held_out.append(held_out_risks(predictors, data))
+    return CrossValidation(model, scored, np.array(dealt), np.clip(held_out, 0, 1), seed)

@@ -1,0 +1,126 @@
+"""The rows that one analysis uses, with the design's variance for them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from twophase.arrays import Array
+from twophase.checks import choose, counted, warn
+from twophase.data.columns import Columns, is_missing
+from twophase.design.schemes.scheme import Scheme, Variance
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Complete rows of a subgroup. The scheme still covers the rows outside it.
+
+    Attributes
+    ----------
+    rows : array
+        Positions in the design's data.
+    used : array or slice
+        Positions among the scheme's rows.
+    lost : str
+        How many rows had missing values, and where; empty if none.
+    """
+
+    scheme: Scheme
+    rows: Array
+    used: Array | slice
+    lost: str = ""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What a table from these rows says about the lost ones."""
+        return (f"Left out {self.lost}.",) if self.lost else ()
+
+    @property
+    def is_subgroup(self) -> bool:
+        return len(self.rows) < len(self.scheme.weights)
+
+    @cached_property
+    def weights(self) -> Array:
+        return self.scheme.weights[self.used]
+
+    @cached_property
+    def cells(self) -> Array:
+        return self.scheme.cells[self.used]
+
+    @cached_property
+    def df(self) -> int:
+        """Rows less cells, as in R's survey."""
+        return len(self) - int(np.count_nonzero(np.bincount(self.cells)))
+
+    def _padded(self, influence: Array) -> Array:
+        influence = influence.reshape(len(self), -1)
+        if not self.is_subgroup:
+            return influence
+        whole = np.zeros((len(self.scheme.weights), influence.shape[1]), order="F")
+        whole[self.used] = influence
+        return whole
+
+    def variance(self, influence: Array) -> Variance:
+        """The covariance of estimators whose errors are the weighted sums of these columns."""
+        return self.scheme.variance(self._padded(influence))
+
+    def phase_one(self, influence: Array) -> Array:
+        """That covariance, had everyone been measured."""
+        weighted = self._padded(influence) * self.scheme.weights[:, None]
+        return self.scheme.phase_one.variance(weighted, self.scheme.phase_two)
+
+    def require_variance(self) -> None:
+        """Raise the design's error if it has too few rows for a variance."""
+        self.variance(np.ones(len(self)))
+
+    def covariance(self, influence: Array) -> Array:
+        return self.variance(influence).total
+
+
+def select(
+    scheme: Scheme,
+    columns: Columns,
+    subgroup: tuple[Array, Array] | None = None,
+    missing: str = "drop",
+) -> Domain:
+    """Keep the subgroup's complete rows. The others in it count as not sampled.
+
+    `subgroup` says which rows are inside, and for which that is unknown.
+    """
+    choose("missing", missing, ("drop", "raise"))
+    size = len(scheme.weights)
+    if subgroup is None:
+        subgroup = np.ones(size, dtype=bool), np.zeros(size, dtype=bool)
+    inside, unknown = subgroup
+    gaps = {repr(name): is_missing(column) & inside for name, column in columns.items()}
+    gaps = {name: gap for name, gap in (gaps | {"the subset": unknown}).items() if gap.any()}
+    lost = np.logical_or.reduce([unknown, *gaps.values()])
+    if not (inside & ~lost).any():
+        cause = f"missing values in {', '.join(gaps)}" if gaps else "the subset"
+        raise ValueError(f"No sampled row is left, because of {cause}.")
+    rows, note = np.arange(size), ""
+    if gaps:
+        where = ", ".join(f"{name} in {gap.sum():,}" for name, gap in gaps.items())
+        note = f"{counted(int(lost.sum()), 'sampled row')} with missing values ({where})"
+        if missing == "raise":
+            raise ValueError(f"There are {note}. Fill them in, or pass missing='drop'.")
+        outright = lost if (inside | unknown).all() else unknown
+        try:
+            if outright.any():
+                scheme = scheme.without(outright)
+                rows, inside, lost = rows[~outright], inside[~outright], lost[~outright]
+            if lost.any():
+                scheme = scheme.without(lost, inside)
+                rows, inside = rows[~lost], inside[~lost]
+        except ValueError as error:
+            raise type(error)(f"There are {note}. {error}") from None
+        warn(
+            f"Left out {note}. They count as not sampled, and the weights of their strata are "
+            "recomputed. This assumes that they are like the rest of their stratum."
+        )
+    if inside.all():
+        return Domain(scheme, rows, slice(None), note)
+    return Domain(scheme, rows[inside], np.flatnonzero(inside), note)

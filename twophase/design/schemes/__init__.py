@@ -1,0 +1,1 @@
+"""How a sample was drawn, in parts that turn influence values into a covariance."""

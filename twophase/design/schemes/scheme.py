@@ -1,0 +1,87 @@
+"""The one variance: a phase one, and a phase two with any adjustments."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from twophase.arrays import Array, cross_product, group_sums
+
+
+class Variance(NamedTuple):
+    phase_one: Array  # had everyone been measured; 0 where the design has no phase one
+    phase_two: Array  # the cost of subsampling
+
+    @property
+    def total(self) -> Array:
+        return self.phase_one + self.phase_two
+
+
+class PhaseTwo(ABC):
+    """How the sampled rows came from phase one, or straight from the population."""
+
+    weights: Array
+    cells: Array
+
+    @property
+    def draw(self) -> "PhaseTwo":
+        """The draw itself, without adjustments."""
+        return self
+
+    @property
+    @abstractmethod
+    def probabilities(self) -> Array:
+        """Each row's chance of selection; 0 where the population is taken as unlimited."""
+
+    @abstractmethod
+    def variance(self, weighted: Array) -> Array:
+        """The covariance of these columns' sums over repeated draws from one phase one."""
+
+    @abstractmethod
+    def without(self, lost: Array, inside: Array | None = None) -> "PhaseTwo":
+        """Drop rows and make up for them within their cells, and within the subgroup `inside`."""
+
+
+class PhaseOne:
+    """Independent rows from the population."""
+
+    def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
+        """Horvitz and Thompson's estimate of the sum of squares over phase one."""
+        return cross_product(weighted, draw.probabilities)
+
+
+@dataclass(frozen=True)
+class CaseControlPhaseOne(PhaseOne):
+    """Fixed numbers of controls and cases, `totals`. `is_case` is each cell's outcome."""
+
+    is_case: Array
+    totals: Array
+
+    def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
+        """The sum of squares about each outcome's own mean."""
+        sums = group_sums(weighted, self.is_case[draw.cells], 2)
+        return super().variance(weighted, draw) - cross_product(sums, 1 / self.totals)
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """The weights of the sampled rows, and how their weighted sums vary."""
+
+    phase_two: PhaseTwo
+    phase_one: PhaseOne = PhaseOne()  # noqa: RUF009
+
+    @property
+    def weights(self) -> Array:
+        return self.phase_two.weights
+
+    @property
+    def cells(self) -> Array:
+        return self.phase_two.cells
+
+    def variance(self, influence: Array) -> Variance:
+        """The covariance of the weighted sums of these columns."""
+        weighted = (influence.T * self.weights).T
+        phase_one = self.phase_one.variance(weighted, self.phase_two)
+        return Variance(phase_one, self.phase_two.variance(weighted))
+
+    def without(self, lost: Array, inside: Array | None = None) -> "Scheme":
+        return replace(self, phase_two=self.phase_two.without(lost, inside))

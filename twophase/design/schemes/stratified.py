@@ -1,0 +1,132 @@
+"""Fixed numbers drawn from each cell, and the rows that are then lost to missing values."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from twophase.arrays import Array, cross_product, group_sums, ratio, take_rows
+from twophase.design.schemes.scheme import PhaseTwo
+from twophase.design.strata import Strata
+
+
+def reweight_for_losses(weights: Array, groups: Array, keep: Array, size: int) -> Array:
+    """The kept rows' weights, raised so that each group keeps its total."""
+    totals, kept_totals = (group_sums(each, groups, size) for each in (weights, weights * keep))
+    return weights[keep] * ratio(totals, kept_totals)[groups[keep]]
+
+
+def _squares_about(means: Array, weighted: Array, groups: Array, factors: Array) -> Array:
+    """The sum over groups of a factor times the group's sum of squares."""
+    deviations = take_rows(means, groups)
+    np.subtract(weighted, deviations, out=deviations)
+    return cross_product(deviations, factors[groups])
+
+
+@dataclass(frozen=True)
+class StratifiedDraw(PhaseTwo):
+    """A simple random sample of each cell. Its `fractions` are 0 in an unlimited population."""
+
+    strata: Strata
+    cells: Array
+    weights: Array
+    fractions: Array
+
+    @cached_property
+    def sampled(self) -> Array:
+        """How many were drawn from each cell."""
+        return np.bincount(self.cells, minlength=len(self.strata))
+
+    @property
+    def probabilities(self) -> Array:
+        return self.fractions[self.cells]
+
+    @property
+    def _factors(self) -> Array:
+        """(1 - f) n/(n - 1), which turns a cell's sum of squares into its total's variance."""
+        return (1 - self.fractions) * ratio(self.sampled, self.sampled - 1)
+
+    def variance(self, weighted: Array) -> Array:
+        """The variance of a stratified total (Cochran 1977, theorem 5.3)."""
+        self._refuse_lonely(self.sampled, weighted)
+        means = ratio(group_sums(weighted, self.cells, len(self.strata)), self.sampled[:, None])
+        return _squares_about(means, weighted, self.cells, self._factors)
+
+    def _refuse_lonely(self, kept: Array, weighted: Array) -> None:
+        is_whole_cell = (self.fractions == 1) & (self.sampled == 1)
+        lonely = (kept == 1) & ~is_whole_cell
+        if lonely.any():
+            lonely &= np.bincount(self.cells, weighted.any(axis=1), len(kept)) > 0
+        if lonely.any():
+            raise ValueError(
+                f"The stratum {self.strata.labels(lonely)} has only 1 sampled row with complete "
+                "data, so its variance cannot be estimated. Merge it with a similar stratum, drop "
+                "a stratum variable, or measure another of its members."
+            )
+
+    def without(self, lost: Array, inside: Array | None = None) -> "StratifiedDraw":
+        keep, size = ~lost, 2 * len(self.strata)
+        groups = 2 * self.cells + (0 if inside is None else inside)
+        drawn = np.bincount(groups, minlength=size).reshape(-1, 2)
+        kept = np.bincount(groups[keep], minlength=size).reshape(-1, 2)
+        emptied = ((drawn > 0) & (kept == 0)).any(axis=1)
+        if emptied.any():
+            where = "" if inside is None else " and the subgroup"
+            raise ValueError(
+                f"Every sampled row in the stratum {self.strata.labels(emptied)}{where} has a "
+                "missing value, so nobody represents it. Merge it with a similar stratum, fill "
+                "the values in, or leave the variable out."
+            )
+        cells, weights = self.cells[keep], reweight_for_losses(self.weights, groups, keep, size)
+        if inside is not None:
+            groups = groups[keep]
+            return SubgroupLosses(self.strata, cells, weights, self.fractions, groups, drawn, kept)
+        fractions = self.fractions * kept.sum(axis=1) / self.sampled
+        return StratifiedDraw(self.strata, cells, weights, fractions)
+
+
+@dataclass(frozen=True)
+class SubgroupLosses(StratifiedDraw):
+    """A draw whose lost rows are made up for by the others in their cell and subgroup.
+
+    Attributes
+    ----------
+    groups : array
+        Twice each row's cell, plus 1 inside the subgroup.
+    drawn, kept : array
+        The rows of each cell outside and inside the subgroup, before and after the losses.
+    """
+
+    groups: Array
+    drawn: Array
+    kept: Array
+
+    @cached_property
+    def sampled(self) -> Array:
+        return self.drawn.sum(axis=1)
+
+    @property
+    def probabilities(self) -> Array:
+        return super().probabilities * ratio(self.kept, self.drawn).ravel()[self.groups]
+
+    def variance(self, weighted: Array) -> Array:
+        self._refuse_lonely(self.kept.sum(axis=1), weighted)
+        sums = group_sums(weighted, self.groups, self.kept.size)
+        return self._within_groups(weighted, sums) + self._between_groups(sums)
+
+    def _within_groups(self, weighted: Array, sums: Array) -> Array:
+        """The draw's and the response's variance, both from the kept rows' spread."""
+        response = ratio(self.kept, self.drawn)
+        of_draw = self._factors[:, None] * (self.drawn - 1) * response**2
+        of_response = (1 - response) * self.kept
+        # A lone survivor has no mean to be centred on, which errs on the safe side.
+        is_lone = (self.kept == 1) & (self.drawn > 1)
+        means = ratio(sums, np.where(is_lone, 0, self.kept).reshape(-1, 1))
+        factors = (of_draw + of_response) / np.maximum(self.kept - 1, 1)
+        return _squares_about(means, weighted, self.groups, factors.ravel())
+
+    def _between_groups(self, sums: Array) -> Array:
+        """The draw's variance from how many of a cell's rows fell in the subgroup."""
+        means = ratio(sums, self.drawn.reshape(-1, 1))
+        gaps = means[1::2] - means[::2]
+        return cross_product(gaps, self._factors * self.drawn.prod(axis=1) / self.sampled)

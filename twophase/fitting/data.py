@@ -1,0 +1,87 @@
+"""The arrays that a model learns from and predicts for."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from twophase.arrays import Array, ratio, renumber, rows_by_group, take_rows
+from twophase.data.columns import Columns, take
+from twophase.design.schemes.stratified import reweight_for_losses
+from twophase.design.strata import Strata
+from twophase.formula.encoder import Encoder
+
+
+@dataclass(frozen=True)
+class ModelMatrix:
+    """The predictors of complete rows: their columns, and the matrix and offset made of those."""
+
+    columns: Columns
+    x: Array
+    offset: Array | float
+
+    @staticmethod
+    def of(encoder: Encoder, columns: Columns, size: int) -> "ModelMatrix":
+        return ModelMatrix(columns, encoder.matrix(columns, size), encoder.offset(columns))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def offset_of(self, rows: Array) -> Array | float:
+        return self.offset[rows] if isinstance(self.offset, np.ndarray) else self.offset
+
+    def take(self, rows: Array) -> "ModelMatrix":
+        return ModelMatrix(take(self.columns, rows), take_rows(self.x, rows), self.offset_of(rows))
+
+
+@dataclass(frozen=True)
+class ModelData(ModelMatrix):
+    """Sampled rows with their outcome, design weights and cells."""
+
+    y: Array
+    weights: Array
+    cells: Array
+    strata: Strata
+    encoder: Encoder
+    is_binary: bool
+
+    @property
+    def stratum_columns(self) -> set[str]:
+        return {name for variable in self.strata.variables for name in variable.columns}
+
+    @property
+    def rarer_class(self) -> int:
+        """The number of cases or of controls, whichever is smaller."""
+        return int(min(self.y.sum(), len(self) - self.y.sum()))
+
+    @cached_property
+    def groups(self) -> Array:
+        """Cells, split by a binary outcome where the strata do not hold it."""
+        split = 2 * self.cells + (self.y.astype(np.intp) if self.is_binary else 0)
+        return renumber(split, int(split.max()) + 1)[1]
+
+    @cached_property
+    def members(self) -> list[Array]:
+        """The rows of each group."""
+        return rows_by_group(self.groups, int(self.groups.max()) + 1)
+
+    def keep(self, kept: Array) -> "ModelData":
+        """A training fold. Its weights are recomputed, so that each group keeps its total."""
+        rows = np.flatnonzero(kept)
+        weights = reweight_for_losses(self.weights, self.groups, kept, int(self.groups.max()) + 1)
+        matrix = vars(self.take(rows))
+        return replace(self, **matrix, y=self.y[rows], weights=weights, cells=self.cells[rows])
+
+    def folds(self, count: int, rng: np.random.Generator, *, spread_ties: bool = False) -> Array:
+        """Each row's fold, dealt in turn within each group, and so within each class too.
+
+        `spread_ties` parts identical rows, so that a fold does not take a whole rare pattern.
+        """
+        x, keys = self.x, rng.random(len(self))
+        if spread_ties:
+            keys = np.sin(1e3 * (x @ ratio(rng.random(x.shape[1]), x.std(axis=0))))
+        classes = self.y if self.is_binary else np.zeros(len(self))
+        order = np.lexsort((keys, self.groups, classes))
+        folds = np.empty(len(self), dtype=np.intp)
+        folds[order] = np.arange(len(self)) % count
+        return folds

@@ -1,0 +1,50 @@
+"""Design-weighted permutation importance on held-out rows."""
+
+import numpy as np
+
+from twophase.arrays import Array
+from twophase.checks import OptionError, choose, resolve_seed, whole_number
+from twophase.data.columns import take
+from twophase.fitting.data import ModelMatrix
+from twophase.fitting.model import Model
+from twophase.inference.estimates import Estimates, Linearised, averaged, weighted_mean
+from twophase.metrics.ranking import auc_influence
+from twophase.parallel import child_seed, random_stream
+
+
+def permutation_importance(
+    model: Model, folds: int, repeats: int, metric: str, seed: int
+) -> Estimates:
+    data, seed = model.data, resolve_seed(seed)
+    if choose("metric", metric, ("auc", "brier")) == "auc" and not data.is_binary:
+        raise OptionError("The AUC needs a binary outcome. metric='brier' is the squared error.")
+    repeats = whole_number("repeats", repeats)
+    rng, chances = random_stream(seed, 0), data.weights / data.weights.sum()
+    dealt = data.folds(whole_number("folds", folds, 2), rng)
+    intact = np.empty(len(data))
+    shuffled = {name: np.empty((repeats, len(data))) for name in data.columns}
+    for rows, predictor in model.fold_predictors(data, dealt, child_seed(seed, 1), model.workers):
+        intact[rows] = predictor.predict(data.take(rows))
+        repeated = take(data.columns, np.tile(rows, repeats))
+        for name, column in data.columns.items():
+            donors = rng.choice(len(data), repeats * len(rows), p=chances)
+            matrix = ModelMatrix.of(data.encoder, repeated | {name: column[donors]}, len(donors))
+            shuffled[name][:, rows] = predictor.predict(matrix).reshape(repeats, -1)
+
+    def loss(risk: Array) -> Linearised:
+        if metric == "auc":  # the share of pairs in the wrong order
+            return Linearised(*auc_influence(data.y == 0, risk, data.weights))
+        return weighted_mean((data.y - risk) ** 2, data.weights)
+
+    before = loss(intact)
+    rises = {name: averaged(map(loss, risks)) - before for name, risks in shuffled.items()}
+    table = Estimates.of(
+        "Fall in AUC when shuffled" if metric == "auc" else "Rise in Brier score when shuffled",
+        dict(sorted(rises.items(), key=lambda pair: -pair[1].estimate)),
+        model.domain.covariance,
+        model.domain.df,
+        facts=[("Held out", f"{folds} folds, {repeats} shuffles"), ("Seed", str(seed))],
+        notes=["The intervals treat the fitted models as fixed."],
+    )
+    table.estimate.index.name = "predictor"
+    return table

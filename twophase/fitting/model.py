@@ -1,0 +1,170 @@
+"""A formula applied to a design, checked and ready to fit."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import listing, resolve_seed
+from twophase.data.frames import aligned, as_frame
+from twophase.design.base import Design, parts_of
+from twophase.design.parts import DesignParts
+from twophase.estimators.families import Logistic
+from twophase.estimators.linear import Basis
+from twophase.fitting.data import ModelData, ModelMatrix
+from twophase.fitting.folds import Predictor, fold_predictors
+from twophase.formula.encoder import Encoder
+from twophase.formula.formula import Formula, fitted_rows, quoted
+from twophase.formula.response import read_response
+from twophase.parallel import Workers
+
+# The columns under which an offset or exposure given as an array travels.
+_CARRIED = {"offset": "(offset)", "exposure": "(exposure)"}
+
+
+class Procedure(ABC):
+    """How a method fits one kind of learner."""
+
+    description: str  # of the learner
+    suits_threads = True
+
+    @abstractmethod
+    def fit(self, model: "Model") -> Any:
+        """The results for the whole sample."""
+
+    @abstractmethod
+    def train(self, data: ModelData, seed: int, workers: Workers) -> Predictor:
+        """Fit to some rows, for prediction only. All tuning and resampling happens in here."""
+
+
+class Model:
+    """The rows, outcome and matrix that a formula takes from a design."""
+
+    title: ClassVar[str]
+    source: ClassVar[str] = ""
+    is_corrected: ClassVar[bool] = True
+    assumption: str
+    procedure: Procedure
+
+    def __init__(
+        self,
+        formula: str,
+        design: Design,
+        family: Logistic,
+        *,
+        indicators: bool = False,
+        subset: Any = None,
+        event: Any = None,
+        missing: str = "drop",
+        offset: Any = None,
+        exposure: Any = None,
+        seed: int | None = None,
+        n_jobs: int | None = None,
+        progress: bool = True,
+    ) -> None:
+        self.formula, self.design, self.family = formula, design, family
+        self.subset = subset if isinstance(subset, str) or subset is None else "a Boolean array"
+        self.seed, self.workers = resolve_seed(seed), Workers(n_jobs, progress)
+        text, parts = formula, parts_of(design)
+        for kind, given in (("offset", offset), ("exposure", exposure)):
+            if given is not None:
+                text, parts = _with_offset(text, parts, kind, given)
+        parsed, outcome = Formula.two_sided(text, parts.data.columns)
+        columns = parsed.read(parts.data)
+        self.parts, self.domain = parts, parts.select(columns, subset, missing)
+        columns, size = fitted_rows(columns, self.domain.rows), len(self.domain)
+        self.response, y = read_response(outcome, columns, family.is_binary, event)
+        family.check_range(y, outcome.name)
+        encoder = Encoder(parsed, columns, size, indicators=indicators)
+        if not encoder.coding.names:
+            raise ValueError(f"The formula {text!r} has no predictor for this learner to use.")
+        matrix = ModelMatrix.of(encoder, {name: columns[name] for name in parsed.predictors}, size)
+        sampling = self.domain.weights, self.domain.cells, parts.strata
+        self.data = ModelData(
+            matrix.columns, matrix.x, matrix.offset, y, *sampling, encoder, family.is_binary
+        )
+
+    @property
+    def ignores_weights(self) -> bool:
+        """Whether this is an uncorrected fit to a sample that needs a correction."""
+        return not self.is_corrected and bool(self.data.weights.std() > 0)
+
+    @property
+    def endog_names(self) -> str:
+        return self.response.name
+
+    @property
+    def exog_names(self) -> list[str]:
+        return list(self.data.encoder.coding.names)
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows used."""
+        return self.parts.data.index[self.domain.rows]
+
+    @cached_property
+    def basis(self) -> Basis:
+        """Well-conditioned columns for a regression, which must not be collinear."""
+        x, coding = self.data.x, self.data.encoder.coding
+        basis = Basis.of(x)
+        if not basis.aliased.any():
+            return basis
+        names = np.array(coding.names)
+        empty = np.count_nonzero(x, axis=0) == 0
+        if empty.any():
+            raise ValueError(
+                f"No row used has {listing(names[empty])}: the term "
+                f"{listing(coding.terms_of(empty))} has an empty cell, so its coefficient cannot "
+                "be estimated. Merge levels, or drop the term."
+            )
+        raise ValueError(
+            f"The terms {listing(coding.terms_of(basis.aliased), 12)} are collinear in the rows "
+            f"used, through the columns {listing(names[basis.aliased])}. A predictor is constant "
+            "or follows from others, or an interaction has an empty cell. Drop a term or merge "
+            "levels."
+        )
+
+    def read_new(self, frame: Any, **offsets: Any) -> tuple[ModelMatrix, Array, pd.Index]:
+        """The complete rows of a frame to predict, which rows those are, and its index."""
+        if frame is None:
+            if all(given is None for given in offsets.values()):
+                return self.data, np.ones(len(self.data), dtype=bool), self.index
+            frame = self.parts.data.iloc[self.domain.rows]
+        frame, encoder = as_frame(frame, "The rows to predict"), self.data.encoder
+        for kind, column in _CARRIED.items():
+            given, is_carried = offsets.get(kind), column in encoder.formula.predictors
+            if given is not None and is_carried:
+                values = given if np.isscalar(given) else aligned(given, frame, kind).array
+                frame = frame.assign(**{column: values})
+            elif given is not None or (is_carried and column not in frame):
+                raise ValueError(
+                    f"Pass {kind}= to predict if, and only if, the model got it as an array. "
+                    "If the model names a column, the new frame's column is used."
+                )
+        columns, complete = encoder.read(frame)
+        if not complete.any():
+            return self.data.take(np.arange(0)), complete, frame.index
+        return ModelMatrix.of(encoder, columns, int(complete.sum())), complete, frame.index
+
+    def fold_predictors(
+        self, data: ModelData, folds: Array, seed: int, workers: Workers
+    ) -> Iterator[tuple[Array, Predictor]]:
+        train, threads = self.procedure.train, self.procedure.suits_threads
+        return fold_predictors(train, data, folds, seed, workers, threads)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.formula!r})"
+
+
+def _with_offset(text: str, parts: DesignParts, kind: str, given: Any) -> tuple[str, DesignParts]:
+    """An offset is a term of the formula, however it was given."""
+    if not isinstance(given, str):
+        data = parts.data.assign(**{_CARRIED[kind]: parts.values(given, kind).array})
+        parts, given = replace(parts, data=data), _CARRIED[kind]
+    term = quoted(given) if given in parts.data.columns else given
+    return f"{text} + offset({term if kind == 'offset' else f'np.log({term})'})", parts

@@ -1,0 +1,128 @@
+"""What every fitted model can do."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import counted, lists_options, warn
+from twophase.display.summary import Tabular
+from twophase.fitting.data import ModelMatrix
+from twophase.fitting.folds import Predictor
+from twophase.fitting.importance import permutation_importance
+from twophase.fitting.model import Model
+from twophase.formula.response import BinaryResponse
+from twophase.inference.estimates import Estimates
+
+
+class Results(Tabular):
+    """A fitted model.
+
+    Attributes
+    ----------
+    model : Model
+        What was fitted, with its `formula` and `design`.
+    nobs : int
+        The phase-two rows used.
+    seed : int
+        The seed given, or else the one drawn.
+    warnings : list of str
+        What the fit warned of.
+    """
+
+    def __init__(self, model: Model, predictor: Predictor) -> None:
+        self.model, self.predictor = model, predictor
+        self.nobs, self.seed = len(model.data), model.seed
+        self.warnings: list[str] = []
+        self._facts: list[tuple[str, str]] = []
+        self._notes: list[str] = []
+
+    def _warn(self, message: str) -> None:
+        self.warnings.append(message)
+        warn(message)
+
+    @lists_options
+    def predict(self, frame: Any = None) -> pd.Series:
+        """The population risk of each row.
+
+        Parameters
+        ----------
+        frame : DataFrame, optional
+            By default, the rows that were fitted.
+
+        Returns
+        -------
+        Series
+            On the frame's index; NaN where a predictor is missing.
+        """
+        return self._predicted(self.predictor.predict, frame)
+
+    def _predicted(
+        self, predict: Callable[[ModelMatrix], Array], frame: Any, **offsets: Any
+    ) -> pd.Series:
+        matrix, complete, index = self.model.read_new(frame, **offsets)
+        risks = np.full(len(index), np.nan)
+        if complete.any():
+            risks[complete] = predict(matrix)
+        return pd.Series(risks, index, name="risk" if self.model.data.is_binary else "mean")
+
+    @lists_options
+    def importance(
+        self, *, folds: int = 5, repeats: int = 5, metric: str = "auc", seed: int | None = None
+    ) -> Estimates:
+        """How much worse held-out rows are predicted when one predictor is shuffled.
+
+        Rows are scored with their design weights, and the replacement values are drawn by weight,
+        so that both stand for the population.
+
+        Parameters
+        ----------
+        folds, repeats : int
+            The number of folds, and of shuffles of each predictor.
+        metric : {"auc", "brier"}
+        seed : int, optional
+            By default, the model's.
+        """
+        return permutation_importance(
+            self.model, folds, repeats, metric, self.seed if seed is None else seed
+        )
+
+    def facts(self) -> list[tuple[str, str]]:
+        """What the summary states above its table."""
+        model, data = self.model, self.model.data
+        rows = f"{self.nobs:,}"
+        if data.is_binary:
+            rows += f", with {counted(int(data.y.sum()), 'event')}"
+        offsets = [each.code.removeprefix("offset(")[:-1] for each in data.encoder.formula.offsets]
+        has_event = isinstance(model.response, BinaryResponse)
+        facts = [
+            ("Formula", model.formula),
+            ("Event", model.response.description if has_event else ""),
+            ("Model", model.procedure.description),
+            ("Offset", " + ".join(offsets)),
+            ("Method", model.title),
+            ("Assumes", model.assumption),
+            ("Design", model.parts.description),
+            *model.parts.facts,
+            ("Subgroup", model.subset or ""),
+            ("No. observations", rows),
+            ("Rows lost", model.domain.lost or "none"),
+            *self._facts,
+        ]
+        return [(name, value) for name, value in facts if value]
+
+    def notes(self) -> list[str]:
+        """What the summary states below its table."""
+        notes = [*self.warnings, *self._notes]
+        if self.model.data.encoder.spline_columns:
+            notes.append(
+                "Beyond the fitted range, bs() extrapolates by keeping its value at the edge."
+            )
+        return notes
+
+    @property
+    def title(self) -> str:
+        caution = "" if self.model.is_corrected else " (NOT CORRECTED for the sampling design)"
+        return f"{type(self.model).__name__} results{caution}"

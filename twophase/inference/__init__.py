@@ -1,0 +1,1 @@
+"""Intervals, tests and tables of estimates, whatever made them."""

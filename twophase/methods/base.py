@@ -1,0 +1,81 @@
+"""A method's options, and the procedure that it takes for the learner."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+
+from twophase.checks import OptionError, unknown_option
+from twophase.design.base import Design
+from twophase.estimators.families import LOGISTIC
+from twophase.fitting.model import Model, Procedure
+from twophase.fitting.results import Results
+from twophase.prediction.learners import GLMLearner, learner_class
+from twophase.prediction.learners.base import Learner
+
+R = TypeVar("R", bound=Results)
+
+_SHARED = ("subset", "event", "missing", "seed", "n_jobs", "progress")
+
+
+class Route(NamedTuple):
+    """`build` makes a procedure from the model, the learner and any of these `options`."""
+
+    build: Callable[..., Procedure]
+    options: tuple[str, ...]
+    assumption: str
+
+
+class Method(Model, Generic[R]):
+    """A model with a way to fit it. Its arguments are those of `fit`."""
+
+    method: ClassVar[str]
+    default_learner: ClassVar[str] = "glm"
+    learner_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
+    for_glm: ClassVar[Route | str]  # or why there is none
+    for_learner: ClassVar[Route | str] = (
+        "fits only learner='glm'. For other learners use 'prior', 'blend' or one of the "
+        "resampling corrections."
+    )
+
+    @classmethod
+    def _route(cls, kind: type[Learner]) -> Route:
+        route = cls.for_glm if kind is GLMLearner else cls.for_learner
+        if isinstance(route, str):
+            raise OptionError(f"method={cls.method!r} {route}")
+        return route._replace(options=(*route.options, "n_estimators")) if kind.is_bagged else route
+
+    @classmethod
+    def options(cls, learner: Any = None) -> tuple[str, ...]:
+        """The names of the options that do something with this learner."""
+        kind = learner_class(cls.default_learner if learner is None else learner)
+        return (*_SHARED, *kind.model_options, *kind.options, *cls._route(kind).options, "learner")
+
+    def __init__(
+        self, formula: str, design: Design, *, learner: Any = None, **options: Any
+    ) -> None:
+        kind = learner_class(self.default_learner if learner is None else learner)
+        route, valid, shared = (
+            self._route(kind),
+            self.options(learner),
+            _SHARED + kind.model_options,
+        )
+        # None means the default, except to a learner, as in max_features=None.
+        given = {n: v for n, v in options.items() if v is not None or n in kind.options}
+        if unknown := [name for name in given if name not in valid]:
+            raise unknown_option(unknown, valid, f"method={self.method!r} with this learner")
+
+        def among(names: tuple[str, ...]) -> dict[str, Any]:
+            return {name: given[name] for name in names if name in given}
+
+        settings = self.learner_defaults.get(kind.noun, {}) | among(kind.options)
+        self.learner, self.assumption = kind.of(learner, **settings), route.assumption
+        if isinstance(self.learner, GLMLearner):
+            super().__init__(formula, design, self.learner.family, **among(shared))
+        else:
+            super().__init__(formula, design, LOGISTIC, indicators=True, **among(shared))
+            if self.data.encoder.formula.offsets:
+                raise OptionError("Offsets apply only to learner='glm'.")
+        self.procedure = route.build(self, self.learner, **among(route.options))
+
+    def fit(self) -> R:
+        """Fit the model to the whole sample."""
+        return self.procedure.fit(self)

@@ -1,0 +1,1 @@
+"""Learners, the corrections that train them, and the loop that joins the two."""

@@ -1,0 +1,25 @@
+"""The learners that fit one training set."""
+
+from typing import Any
+
+from twophase.checks import OptionError, choose
+from twophase.prediction.learners.adapter import Classifier
+from twophase.prediction.learners.base import Learner
+from twophase.prediction.learners.glm import GLMLearner
+from twophase.prediction.learners.naive_bayes import NaiveBayes
+from twophase.prediction.learners.tree import Tree
+
+LEARNERS: dict[str, type[Learner]] = {"glm": GLMLearner, "forest": Tree, "naive_bayes": NaiveBayes}
+
+
+def learner_class(learner: Any) -> type[Learner]:
+    """From a learner's name, or a scikit-learn classifier."""
+    if isinstance(learner, str):
+        return LEARNERS[choose("learner", learner, LEARNERS)]
+    if isinstance(learner, type) or not hasattr(learner, "predict_proba"):
+        raise OptionError(
+            "learner must be 'glm', 'forest', 'naive_bayes' or an instance of a scikit-learn "
+            f"classifier with predict_proba, which {learner!r} is not. Wrap one that gives only "
+            "scores, such as an SVM, in sklearn.calibration.CalibratedClassifierCV."
+        )
+    return Classifier

@@ -1,0 +1,66 @@
+"""What a learner is given, and what it gives back."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar, Protocol
+
+import numpy as np
+
+from twophase.arrays import Array
+from twophase.fitting.data import ModelData
+
+
+class Member(Protocol):
+    """A learner fitted to one training set."""
+
+    def predict(self, x: Array, offset: Array | float) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Constant:
+    """What a training set with one class predicts."""
+
+    risk: float
+
+    def predict(self, x: Array, offset: Array | float) -> Array:
+        return np.full(len(x), self.risk)
+
+
+class Learner(ABC):
+    """Fits one training set. It knows nothing of designs or corrections."""
+
+    options: ClassVar[tuple[str, ...]] = ()
+    model_options: ClassVar[tuple[str, ...]] = ()  # those of `Model` that only some learners use
+    noun: ClassVar[str] = "learner"
+    is_bagged: ClassVar[bool] = False  # each member needs a bootstrap of its own, as trees do
+    suits_threads: ClassVar[bool] = True
+    memorises: ClassVar[bool] = True  # so that its training rows cannot judge it
+    cost_per_row: ClassVar[int] = 1  # on cheap fits, threads only queue for the interpreter
+
+    @classmethod
+    def of(cls, learner: Any, **options: Any) -> "Learner":
+        """From what the user passed as `learner`, and this learner's `options`."""
+        return cls(**options)
+
+    @property
+    @abstractmethod
+    def description(self) -> str: ...
+
+    def adapted(self, real: ModelData, *, bagged: bool) -> "Learner":
+        """This learner, set up for the columns of the real rows."""
+        return self
+
+    def prepare(self, x: Array) -> Array:
+        """The matrix in the form that `fit` and the members take."""
+        return x
+
+    @abstractmethod
+    def fit(
+        self,
+        x: Array,
+        y: Array,
+        mass: Array | None,
+        offset: Array | float,
+        rng: np.random.Generator,
+    ) -> Member:
+        """`mass` is how many rows each stands for; None if all stand for 1."""

@@ -1,0 +1,79 @@
+"""A learner under a resampling correction of Krautenbacher, Theis and Fuchs (2017)."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from twophase.checks import choose
+from twophase.fitting.data import ModelData
+from twophase.fitting.folds import Predictor
+from twophase.fitting.model import Model
+from twophase.parallel import Workers
+from twophase.prediction.ensemble import Ensemble, EnsembleProcedure, fit_ensemble
+from twophase.prediction.learners.base import Learner
+from twophase.prediction.recalibration import Rescaled, rescale_to_prevalence
+from twophase.prediction.resampling.corrections import Correction, ip_weights
+from twophase.prediction.results import EnsembleResults, SyntheticResults
+
+
+class ResampledLearner(EnsembleProcedure):
+    def __init__(
+        self,
+        correction: type[Correction],
+        learner: Learner,
+        *,
+        n_estimators: int = 100,
+        integer_weights: bool = False,
+        recalibrate: bool = True,
+        **options: Any,
+    ) -> None:
+        super().__init__(learner, n_estimators)
+        self.correction, self.options = correction, options
+        self.integer_weights = choose("integer_weights", integer_weights, (False, True))
+        self.recalibrate = choose("recalibrate", recalibrate, (False, True))
+
+    def _ensemble(self, size: int, data: ModelData, seed: int, workers: Workers) -> Ensemble:
+        weights = ip_weights(data, self.integer_weights)
+        correction = self.correction.of(data, weights, seed, **self.options)
+        return fit_ensemble(correction, self.learner, size, seed, workers)
+
+    def _recalibrated(self, ensemble: Ensemble, seed: int, workers: Workers) -> Predictor:
+        data, memorises = ensemble.correction.data, self.learner.memorises
+        if not self.recalibrate or data.rarer_class < 5:
+            return ensemble
+        if not (memorises and ensemble.correction.repeats_rows):
+            return rescale_to_prevalence(ensemble, ensemble.predict(data), data, is_spiky=memorises)
+        # Only the mean of the members' risks is needed, and a few members give it.
+        size = max(self.size // (25 if ensemble.correction.makes_rows else 5), min(self.size, 2))
+        train = partial(self._ensemble, size)
+        held_out, shares = np.empty(len(data)), []
+        for rows, part in self.inner_folds(train, data, seed, workers, spread_ties=True):
+            held_out[rows] = part.predict(data.take(rows))
+            shares.append(part.case_shares.mean())
+        if not any(shares):  # folds that drew no case say nothing of the level
+            return ensemble
+        # How many cases the folds' bags happened to draw says nothing about this ensemble.
+        held_out *= ensemble.case_shares.mean() / np.mean(shares)
+        return rescale_to_prevalence(ensemble, held_out, data, is_spiky=True)
+
+    def train(self, data: ModelData, seed: int, workers: Workers) -> Predictor:
+        return self._recalibrated(self._ensemble(self.size, data, seed, workers), seed, workers)
+
+    def fit(self, model: Model) -> EnsembleResults:
+        ensemble = self._ensemble(self.size, model.data, model.seed, model.workers)
+        predictor = self._recalibrated(ensemble, model.seed, model.workers)
+        weights = ensemble.correction.weights
+        rounded = "each rounded" if self.integer_weights else "each stratum's total rounded"
+        facts = [("IP weights", f"{weights.min():.4g} to {weights.max():.4g}, {rounded}")]
+        notes = []
+        if isinstance(predictor, Rescaled):
+            notes.append(
+                f"The mean risk came to {predictor.mean:.4g}, for a prevalence of "
+                f"{predictor.prevalence:.4g}, so the risks are rescaled. Their order is unchanged."
+            )
+        return self._results(model, predictor, ensemble, facts, notes)
+
+    def _results(self, model: Model, predictor: Predictor, ensemble: Ensemble, *text: Any) -> Any:
+        kind = SyntheticResults if self.correction.makes_rows else EnsembleResults
+        return kind(model, predictor, ensemble, *text)

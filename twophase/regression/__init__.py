@@ -1,0 +1,1 @@
+"""Estimators of coefficients, and their results."""

@@ -1,0 +1,53 @@
+"""Each regression's results, with the methods that apply to it."""
+
+from twophase.checks import OptionError
+from twophase.estimators.profile import Profile
+from twophase.inference.likelihood_ratio import ProfiledCoefficients
+from twophase.regression.model_check import ModelCheck
+from twophase.regression.results import RegressionResults
+from twophase.regression.standardization import Standardization
+
+
+class WeightedResults(Standardization, RegressionResults):
+    """The results of ``method="weighted"``. Those of every other GLM are alike.
+
+    Only "weighted", "prior" and "ml" have `standardize`.
+
+    Attributes
+    ----------
+    params, bse, tvalues, pvalues : Series
+        Under separation, ±inf with no standard error or p-value.
+    df_resid : int
+        n - H + 1 - k, for n rows, H strata and k coefficients.
+    separated : list of str
+        The terms with separation.
+    nobs : int
+        The phase-two rows used.
+    warnings : list of str
+        What the fit warned of.
+    """
+
+
+class PriorResults(ModelCheck, Standardization, RegressionResults):
+    """A prior-corrected logistic regression. It has all that `WeightedResults` has."""
+
+
+class FirthResults(ProfiledCoefficients, RegressionResults):
+    """The results of ``method="none"`` with Firth's penalty."""
+
+    @property
+    def _profiles_by_default(self) -> bool:  # type: ignore[override]
+        return self.bias is not None
+
+    @property
+    def _profile(self) -> Profile:
+        if self.solution.profile is None or self.separated:
+            raise OptionError("Under separation there is no profile likelihood. Use bias='firth'.")
+        return self.solution.profile
+
+
+class LikelihoodResults(FirthResults, PriorResults):
+    """The results of "ml", and of "prior" with Firth's penalty: all that `PriorResults` has.
+
+    Firth's fit with ``method="none"`` has these two methods too.
+    """

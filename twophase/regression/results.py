@@ -1,0 +1,158 @@
+"""What every fitted regression can do."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from twophase.arrays import Array
+from twophase.checks import OptionError, choose, listing, lists_options
+from twophase.display.summary import Summary
+from twophase.estimators.linear import row_variances
+from twophase.estimators.rare_events import king_zeng_risk
+from twophase.fitting.data import ModelMatrix
+from twophase.fitting.model import Model
+from twophase.fitting.results import Results
+from twophase.inference.coefficients import Coefficients
+from twophase.regression.estimator import Estimator, Solution
+from twophase.regression.prediction import Linear, Prediction
+
+
+class RegressionResults(Coefficients, Results):
+    """A fitted model with coefficients.
+
+    Attributes
+    ----------
+    cov_type : str
+        The kind of covariance.
+    bias : str or None
+        The small-sample correction of the coefficients.
+    """
+
+    def __init__(self, model: Model, estimator: Estimator, solution: Solution) -> None:
+        Results.__init__(self, model, Linear.of(solution, model.basis))
+        self._add_coefficients(estimator, solution)
+
+    def _add_coefficients(self, estimator: Estimator, solution: Solution) -> None:
+        model, coding = self.model, self.model.data.encoder.coding
+        Coefficients.__init__(
+            self, coding, model.basis.transform, solution.params, solution.separation
+        )
+        self.estimator, self.solution, self.ratio_name = estimator, solution, _ratio_name(model)
+        self.cov_type, self.bias, self.use_t = estimator.cov_type, estimator.bias, estimator.use_t
+        self.df_resid = (model.domain.df + 1 if self.use_t else self.nobs) - len(solution.params)
+        self._facts.append(("Covariance type", self.cov_type))
+        self._notes += estimator.notes
+        if self.separated:
+            self._warn(self._separation_message())
+
+    def _separation_message(self) -> str:
+        data = self.model.data
+        cases, others = data.x[data.y > 0], data.x[data.y == 0]
+        apart = (cases.min(axis=0) > others.max(axis=0)) | (cases.max(axis=0) < others.min(axis=0))
+        alone = self._coding.terms_of(apart)
+        extent = f" (all of them, by {listing(alone)} alone)" if alone else ""
+        return (
+            f"Separation in {listing(self.separated, 12)}: some rows are predicted perfectly"
+            f"{extent}, so {listing(self._names[self._infinite])} has no finite estimate and no "
+            "p-value. Merge levels, drop the term, or use method='prior' with bias='firth'."
+        )
+
+    def _estimate_covariance(self) -> Array:
+        covariance = self.estimator.covariance(self.solution, self.model.domain)
+        if self.df_resid < 1:
+            raise ValueError(
+                f"{self.nobs} rows leave no degrees of freedom for {len(self._names)} coefficients "
+                "and the strata. Use fewer terms or fewer strata."
+            )
+        return covariance
+
+    @lists_options
+    def predict(
+        self,
+        frame: Any = None,
+        *,
+        correction: str | None = None,
+        offset: Any = None,
+        exposure: Any = None,
+    ) -> pd.Series:
+        """The population risk, or mean, of each row.
+
+        Parameters
+        ----------
+        frame : DataFrame, optional
+            By default, the rows that were fitted.
+        correction : {None, "king-zeng"}
+            For logistic regression: average the risk over the coefficients' uncertainty.
+        offset, exposure : array, optional
+            If the model got them as arrays.
+
+        Returns
+        -------
+        Series
+            On the frame's index; NaN where a predictor is missing.
+        """
+        choose("correction", correction, (None, "king-zeng"))
+        predict = self._king_zeng_risks if correction else self.predictor.predict
+        return self._predicted(predict, frame, offset=offset, exposure=exposure)
+
+    def _king_zeng_risks(self, matrix: ModelMatrix) -> Array:
+        is_plain = isinstance(self.predictor, Linear) and self.solution.risk_params is None
+        if not (is_plain and self.model.family.is_logistic):
+            raise OptionError(
+                "correction='king-zeng' is defined only for logistic regression without "
+                "resampling or Firth's penalty."
+            )
+        variance = self._errors(matrix.x @ self._transform) ** 2
+        return king_zeng_risk(self.predictor.predict(matrix), variance)
+
+    @property
+    def fittedvalues(self) -> pd.Series:
+        return self.predict()
+
+    def _eta(self, matrix: ModelMatrix) -> Array:
+        return Linear.of(self.solution, self.model.basis).eta(matrix)
+
+    def get_prediction(
+        self, frame: Any = None, *, offset: Any = None, exposure: Any = None
+    ) -> Prediction:
+        """Predicted risks, or means, with intervals built on the link's scale."""
+        matrix, complete, index = self.model.read_new(frame, offset=offset, exposure=exposure)
+        eta, errors = np.full((2, len(index)), np.nan)
+        if complete.any():
+            eta[complete] = self._eta(matrix)
+            errors[complete] = self._errors(matrix.x @ self._transform)
+        return Prediction(self.model.family, eta, errors, self._df, index)
+
+    @property
+    def subsampling_share(self) -> pd.Series:
+        """The share of each coefficient's variance that measuring the whole cohort would remove."""
+        model, data = self.model, self.model.data
+        if not (model.parts.has_phase_one and model.is_corrected):
+            return pd.Series(np.nan, self._names)
+        weighted = replace(self.solution.glm, weights=data.weights, offset=data.offset)
+        census = replace(weighted.at_coefficients(self._values), directions=weighted.directions)
+        phase_one = row_variances(self._transform, model.domain.phase_one(census.influence()))
+        return (1 - phase_one / self.bse**2).clip(0, 1)
+
+    def summary(self, alpha: float = 0.05, *, exp: bool = False) -> Summary:
+        """The coefficients, with the design, the method and its assumption."""
+        table = self._summary_table(alpha, exp)
+        facts = [*self.facts(), ("Df residuals", f"{self.df_resid:,}")]
+        shares = self.subsampling_share.dropna()
+        if len(shares):
+            text = f"{shares.min():.0%} to {shares.max():.0%} of a coefficient's variance"
+            facts.append(("Subsampling", f"{text} (median {shares.median():.0%})"))
+        elif self.model.is_corrected and not self.model.parts.has_phase_one:
+            facts.append(("Subsampling", "100% of the variance, as there is no phase one"))
+        return Summary(self.title, table, facts, self.notes())
+
+
+def _ratio_name(model: Model) -> str | None:
+    family, data = model.family, model.data
+    if family.link_name != "Log":
+        return "odds ratio" if family.is_logistic else None
+    if np.isin(data.y, (0, 1)).all() and not data.encoder.formula.offsets:
+        return "risk ratio"
+    return "rate ratio" if family.has_fixed_scale else "ratio of means"

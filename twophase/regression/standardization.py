@@ -1,0 +1,82 @@
+"""The population's risk, had everyone had one exposure."""
+
+from typing import Any
+
+import numpy as np
+
+from twophase.checks import OptionError, listing, suggestion
+from twophase.data.columns import Coded, Column, code, recode
+from twophase.fitting.data import ModelMatrix
+from twophase.fitting.model import Model
+from twophase.inference.estimates import Estimates, Linearised, weighted_mean
+from twophase.regression.estimator import Solution
+
+
+def _settings(column: Column, exposure: str, values: Any) -> tuple[list[Any], Column]:
+    """The labels of the values to set, and the values in the column's own coding."""
+    if values is None:
+        values = code(column).levels
+        if len(values) > 12 and not isinstance(column, Coded):
+            raise OptionError(f"{exposure!r} is continuous. Say which values= to compare.")
+    values = list(np.atleast_1d(np.array(values, dtype=object)))
+    if isinstance(column, Coded):
+        return values, recode(Coded(np.arange(len(values)), tuple(values)), column.levels, exposure)
+    return values, np.array(values, dtype=float)
+
+
+class Standardization:
+    """For the results of an estimator that has influence values."""
+
+    model: Model
+    solution: Solution
+
+    def standardize(self, exposure: str, *, values: Any = None) -> Estimates:
+        """The population's risk if everyone had each exposure, with differences and ratios.
+
+        R: ``svypredmeans``. The estimates are causal only if the formula holds all confounders.
+
+        Parameters
+        ----------
+        exposure : str
+            A column that the formula uses.
+        values : list, optional
+            The values to set, the reference first; by default, all its levels.
+
+        Returns
+        -------
+        Estimates
+        """
+        model, data, solution = self.model, self.model.data, self.solution
+        if exposure not in data.columns:
+            raise ValueError(
+                f"{exposure!r} is not a predictor.{suggestion(exposure, data.columns)} The formula "
+                f"uses {listing(data.columns, 20)}."
+            )
+        data.encoder.require_rowwise()
+        labels, settings = _settings(data.columns[exposure], exposure, values)
+        noun, scale = ("risk", "logit") if np.isin(data.y, (0, 1)).all() else ("mean", "plain")
+        coefficient_influence = solution.influence(data.weights)
+
+        def risk_at(position: int) -> Linearised:
+            everyone = data.columns | {exposure: settings[np.full(len(data), position)]}
+            matrix = ModelMatrix.of(data.encoder, everyone, len(data))
+            x = matrix.x @ model.basis.transform
+            if solution.separation and solution.separation.touches(x).any():
+                raise ValueError("Under separation these risks have no interval. Use bias='firth'.")
+            eta = x @ solution.params + matrix.offset
+            mean = weighted_mean(model.family.predicted(eta), data.weights)
+            gradient = (data.weights * model.family.slope(eta)) @ x / data.weights.sum()
+            return Linearised(
+                mean.estimate, mean.influence + coefficient_influence @ gradient, scale
+            )
+
+        risks = [risk_at(position) for position in range(len(labels))]
+        rows = {
+            f"{noun}, {exposure}={label}": risk for label, risk in zip(labels, risks, strict=True)
+        }
+        for label, risk in zip(labels[1:], risks[1:], strict=True):
+            rows[f"{noun} difference, {label} vs {labels[0]}"] = risk - risks[0]
+            rows[f"{noun} ratio, {label} vs {labels[0]}"] = risk / risks[0]
+        title, df = f"Population-standardised {noun}s", model.domain.df + 1 - len(solution.params)
+        facts = [("Formula", model.formula), ("Method", model.title)]
+        return Estimates.of(title, rows, model.domain.covariance, df, facts=facts)

@@ -1,5 +1,0 @@
-"""Training sets, and the distributions behind synthetic rows."""
-
-from twophase.resampling.distributions import Copula, Distribution, Mixture, Normal, StudentT
-
-__all__ = ["Copula", "Distribution", "Mixture", "Normal", "StudentT"]
