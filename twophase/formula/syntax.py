@@ -6,7 +6,6 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import patsy
-from patsy.parse_formula import parse_formula
 
 from twophase.data.frames import no_such_column
 
@@ -19,6 +18,10 @@ _R_HABITS = (
     (r"\bas\.(numeric|integer)\(", "Convert the column in pandas, or write I(1.0 * x)."),
     (r"\(\s*[01]\s*(\+[^()|]*)?\|", "Random effects are not supported."),
 )
+_POWER_OF_ONE_FACTOR = re.compile(r"(?<![\w.])([\w.]+|\(\s*[\w.]+\s*\))\s*\*\*\s*([\w.]+)")
+# A term that starts with a name, as brackets would change the meaning of a 0 or 1.
+_TERM = r"\s*[^\W\d][^-+~()]*"
+_FIFTY_TERMS = re.compile(rf"[\w)]\s*\+((?:{_TERM}\+){{49}}{_TERM})(?=[-+)]|$)")
 
 
 class Syntax(NamedTuple):
@@ -52,45 +55,33 @@ def parse(text: Any, columns: Collection[str]) -> Syntax:
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Syntax:
-    tree = parse_formula(text)
-    tree.args[-1] = _balanced(tree.args[-1])
-    _refuse_idle_powers(tree)
-    description = patsy.ModelDesc.from_formula(tree)
-    outcomes = [factor.code for term in description.lhs_termlist for factor in term.factors]
-    if len(outcomes) > 1:
-        raise ValueError(f"The formula {text!r} has several outcomes. Fit one at a time.")
-    terms = tuple(tuple(f.code for f in term.factors) for term in description.rhs_termlist)
-    return Syntax(outcomes[0] if outcomes else None, terms)
-
-
-def _balanced(node: Any) -> Any:
-    """A long sum as a shallow tree, as patsy recurses once for each + and fails near 300."""
-    terms = []
-    while (
-        node.type == "+" and len(node.args) == 2 and node.args[1].type in ("PYTHON_EXPR", ":", "*")
-    ):
-        plus, node = node, node.args[0]
-        terms.append(plus.args[1])
-    if not terms:
-        if node.type in ("+", "-") and len(node.args) == 2:
-            node.args[0] = _balanced(node.args[0])
-        return node
-
-    def joined(parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        halves = [joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])]
-        return type(plus)("+", plus.token, halves, plus.origin)
-
-    return type(plus)("+", plus.token, [_balanced(node), joined(terms[::-1])], plus.origin)
-
-
-def _refuse_idle_powers(node: Any) -> None:
-    if node.type == "**" and node.args[0].type == "PYTHON_EXPR":
-        base, power = (argument.origin.relevant_code() for argument in node.args)
+    outline = _outline(text)
+    if match := _POWER_OF_ONE_FACTOR.search(outline):
+        base, power = text[match.start(1) : match.end(1)], match[2]
         raise ValueError(
             f"In a formula, {base}**{power} is {base} crossed with itself, which is just {base}. "
             f"Write I({base}**{power}) for the power."
         )
-    for argument in node.args:
-        _refuse_idle_powers(argument)
+    # patsy recurses once for each + and fails near 300, so long sums are bracketed in parts.
+    for match in reversed(list(_FIFTY_TERMS.finditer(outline))):
+        start, end = match.span(1)
+        text = f"{text[:start]}({text[start:end]}){text[end:]}"
+    description = patsy.ModelDesc.from_formula(text)
+    outcomes = [factor.name() for term in description.lhs_termlist for factor in term.factors]
+    if len(outcomes) > 1:
+        raise ValueError(f"The formula {text!r} has several outcomes. Fit one at a time.")
+    terms = tuple(tuple(f.name() for f in term.factors) for term in description.rhs_termlist)
+    return Syntax(outcomes[0] if outcomes else None, terms)
+
+
+def _outline(text: str) -> str:
+    """The formula with underscores over its Python code: "log(a + b):c" is "log_______:c"."""
+    outline, depth = "", 0
+    for character in _QUOTED.sub(lambda quoted: "_" * len(quoted[0]), text):
+        is_call = character == "(" and (depth > 0 or re.match(r"\w", outline.rstrip()[-1:]))
+        if is_call or character in "[{":
+            depth += 1
+        outline += "_" if depth else character
+        if depth and character in ")]}":
+            depth -= 1
+    return outline
