@@ -8,23 +8,16 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import caller, counted, listing
-from twophase.data.columns import Coded, match_levels, read_levels
+from twophase.data.columns import Coded, label_key, match_levels, plain, read_levels
 from twophase.data.frames import aligned, no_such_column
 
-_EVENT_OF = {
-    "0": "1",
-    "0.0": "1.0",
-    "false": "true",
-    "no": "yes",
-    "n": "y",
-    "control": "case",
-    "negative": "positive",
-}
+_EVENT_OF = {0: 1, "no": "yes", "n": "y", "control": "case", "negative": "positive"}
+_METHOD_CALL = re.compile(r"(?<![\w.@\])])(\w+|`[^`]*`|\([^()]*\))(\.\w+\([^()]*\))+")
 
 
 def _evident_event(levels: tuple[Any, ...]) -> int | None:
     """The position of the level that plainly means yes; -1 if all mean no; None if unclear."""
-    words = [str(level).strip().casefold() for level in levels]
+    words = [label_key(str(level).strip().casefold()) for level in levels]
     for absent, present in _EVENT_OF.items():
         if set(words) <= {absent, present}:
             return words.index(present) if present in words else -1
@@ -64,12 +57,13 @@ def require_both_classes(y: Array, name: str) -> None:
 def read_flag(flag: Any, frame: pd.DataFrame) -> tuple[Array, Array]:
     """Which rows a column name, expression or array selects, and where that is unknown."""
     name = flag if isinstance(flag, str) else getattr(flag, "name", None) or "subset"
-    undecided = np.zeros(len(frame), dtype=bool)
     if isinstance(flag, str) and flag not in frame.columns:
         values = _evaluate(flag, frame)
+        if not isinstance(values, pd.Series):
+            raise ValueError(f"subset={flag!r} must give one value a row. Compare with ==.")
         undecided = _depends_on_missing(flag, frame, values)
     else:
-        values = aligned(flag, frame, name)
+        values, undecided = aligned(flag, frame, name), np.zeros(len(frame), dtype=bool)
     if values.dtype == bool:
         return values.to_numpy() & ~undecided, undecided
     coded = read_levels(values, name)
@@ -84,10 +78,10 @@ def read_flag(flag: Any, frame: pd.DataFrame) -> tuple[Array, Array]:
     return (coded.codes == position) & ~undecided, undecided
 
 
-def _evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
+def _evaluate(expression: str, frame: pd.DataFrame) -> Any:
     scope = caller()[0]
     try:
-        values = frame.eval(
+        return frame.eval(
             expression, engine="python", local_dict=scope.f_locals, global_dict=scope.f_globals
         )
     except NameError as error:
@@ -98,9 +92,6 @@ def _evaluate(expression: str, frame: pd.DataFrame) -> pd.Series:
             f"subset={expression!r} is neither a column nor a condition that pandas can evaluate "
             f"({error}). Write it as for DataFrame.query, with `backticks` around odd names."
         ) from None
-    if not isinstance(values, pd.Series):
-        raise ValueError(f"subset={expression!r} must give one value a row. Compare with ==.")
-    return values
 
 
 def _depends_on_missing(expression: str, frame: pd.DataFrame, values: pd.Series) -> Array:
@@ -115,9 +106,23 @@ def _depends_on_missing(expression: str, frame: pd.DataFrame, values: pd.Series)
         gaps = np.flatnonzero(frame[name].isna())
         if not len(gaps) or re.search(asks_for_missing, expression):
             continue
+        condition = _with_summaries_written_out(expression, frame)
+        # An @array, or a method such as rank(), needs all the rows.
+        rows = np.arange(len(frame)) if re.search(r"@|\w\(", condition) else gaps
+        part, is_gap = frame[used].iloc[rows], np.isin(rows, gaps)
         seen = frame[name].dropna().drop_duplicates().sort_values()
-        rows = frame[used].iloc[gaps]
         for value in seen.iloc[np.linspace(0, len(seen) - 1, min(len(seen), 25)).astype(int)]:
-            filled = _evaluate(expression, rows.fillna({name: value}))
+            filled = _evaluate(condition, part.fillna({name: value}))[is_gap]
             undecided[gaps] |= filled.fillna(False).to_numpy(dtype=object) != answer[gaps]
     return undecided
+
+
+def _with_summaries_written_out(expression: str, frame: pd.DataFrame) -> str:
+    """With a number for m.median(), so that filling in m does not move the median."""
+
+    def written_out(call: re.Match[str]) -> str:
+        value = _evaluate(call[0], frame)
+        is_summary = pd.api.types.is_number(value) and np.isfinite(value)
+        return f"({plain(value)!r})" if is_summary else call[0]
+
+    return _METHOD_CALL.sub(written_out, expression)

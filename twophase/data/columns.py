@@ -15,26 +15,28 @@ from twophase.checks import listing
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _DECORATED_NUMBER = re.compile(r"[<>≤≥=~$€£(−+-]*\s?[\d.,'’\s]*\d[.,]?\s?[%)*]?")
 _DECIMAL = re.compile(r"\d[.,]\d")
-_NO_VALUE = frozenset(
-    [".", "..", "-", "--", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "nd", "missing"]
-)
+_NO_VALUE = {".", "..", "-", "--", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "nd", "missing"}
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
 _FEW_LEVELS, _MANY_LEVELS = 12, 100
 
 
 @dataclass(frozen=True)
 class Coded:
-    """A categorical column: each row's position in `levels`, or -1 where it is missing."""
+    """A categorical column: each row's position in `levels`, or -1 where it is missing.
+
+    A pandas category also keeps its `categories`, including those that no row has.
+    """
 
     codes: Array
     levels: tuple[Any, ...]
     ordered: bool = False
+    categories: tuple[Any, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def __getitem__(self, rows: Any) -> "Coded":
-        return Coded(self.codes[rows], self.levels, self.ordered)
+        return Coded(self.codes[rows], self.levels, self.ordered, self.categories)
 
     @property
     def is_boolean(self) -> bool:
@@ -51,6 +53,14 @@ class Coded:
 
     def to_pandas(self) -> pd.Categorical:
         return pd.Categorical.from_codes(self.codes, list(self.levels), ordered=self.ordered)
+
+
+class Float32Column(np.ndarray):
+    """A column that was stored as float32, widened. Expressions see it as float32 again."""
+
+    def __array_wrap__(self, result: Any, *context: Any) -> Any:  # type: ignore[override]
+        """What is computed from the column is a plain array or number."""
+        return np.asarray(result)[()]
 
 
 Column = Array | Coded
@@ -80,7 +90,7 @@ def code(values: Any) -> Coded:
     if isinstance(kind, pd.CategoricalDtype):
         categorical = pd.Categorical(values)
         levels = tuple(plain(level) for level in categorical.categories.tolist())
-        return Coded(categorical.codes.astype(np.intp), levels, bool(categorical.ordered))
+        return Coded(categorical.codes.astype(np.intp), levels, bool(categorical.ordered), levels)
     if isinstance(kind, np.dtype) and kind.kind == "b":
         return Coded(np.asarray(values).astype(np.intp), (False, True))
     if isinstance(kind, np.dtype) and kind.kind == "i" and len(values):
@@ -89,15 +99,12 @@ def code(values: Any) -> Coded:
         if high - low < len(integers):
             present, codes = renumber(integers - low, high - low + 1)
             return Coded(codes, tuple((present + low).tolist()))
-    codes, found = pd.factorize(values)
+    codes, found = pd.factorize(values)  # its sort=True is slower on short columns
     distinct = [plain(level) for level in found.tolist()]
-    order = sorted(range(len(distinct)), key=lambda i: _sort_key(distinct[i]))
+    keys = [("" if isinstance(v, numbers.Number) else type(v).__name__, v) for v in distinct]
+    order = sorted(range(len(keys)), key=lambda i: keys[i])
     positions = np.append(np.argsort(order), -1).astype(np.intp)
     return Coded(positions[codes], tuple(distinct[i] for i in order))
-
-
-def _sort_key(level: Any) -> tuple[str, Any]:
-    return ("" if isinstance(level, numbers.Number) else type(level).__name__, level)
 
 
 def read_levels(values: Any, name: str) -> Coded:
@@ -106,7 +113,7 @@ def read_levels(values: Any, name: str) -> Coded:
     blank = [i for i, v in enumerate(coded.levels) if isinstance(v, str) and not v.strip()]
     if blank:
         coded = replace(coded, codes=np.where(np.isin(coded.codes, blank), -1, coded.codes))
-    if blank or isinstance(values.dtype, pd.CategoricalDtype):
+    if blank or coded.categories:
         coded = coded.trimmed()
     _refuse_variant_spellings(coded.levels, name)
     return coded
@@ -125,14 +132,15 @@ def read_column(values: pd.Series, name: str, *, as_factor: bool = False) -> Col
                 f"Column {name!r} is infinite in {np.isinf(floats).sum():,} of its rows. "
                 "Correct them, or set them to NaN to leave the rows out."
             )
-        return floats
+        is_float32 = getattr(values.dtype, "numpy_dtype", values.dtype) == np.float32
+        return floats.view(Float32Column) if is_float32 else floats
     if values.dtype.kind in "mM":
         raise ValueError(
             f"Column {name!r} holds dates or durations. Make a number of it first, such as "
             f"years since entry or frame[{name!r}].dt.year."
         )
     coded = read_levels(values, name)
-    _refuse_numbers_as_text(coded.levels, name, as_factor, values.dtype == "category")
+    _refuse_numbers_as_text(coded, name, as_factor)
     return coded
 
 
@@ -143,8 +151,8 @@ def read_numbers(values: pd.Series, name: str) -> Array:
 
 def as_numbers(column: Column, name: str) -> Array:
     if not isinstance(column, Coded):
-        return column
-    keys = [_label_key(level) for level in column.levels]
+        return np.asarray(column)
+    keys = [label_key(level) for level in column.levels]
     text = [v for v, key in zip(column.levels, keys, strict=True) if not isinstance(key, float)]
     if text:
         raise ValueError(f"{name!r} must be numeric, but it holds {listing(text)}.")
@@ -165,12 +173,10 @@ def _refuse_variant_spellings(levels: Sequence[Any], name: str) -> None:
             )
 
 
-def _refuse_numbers_as_text(
-    levels: Sequence[Any], name: str, as_factor: bool, is_category: bool
-) -> None:
-    if all(isinstance(level, numbers.Number) for level in levels):
+def _refuse_numbers_as_text(coded: Coded, name: str, as_factor: bool) -> None:
+    if all(isinstance(level, numbers.Number) for level in coded.levels):
         return
-    text = [str(level).strip() for level in levels]
+    text = [str(level).strip() for level in coded.levels]
     odd = [t for t in text if not _NUMBER.fullmatch(t)]
     numeric = [t for t in text if _NUMBER.fullmatch(t) or _DECORATED_NUMBER.fullmatch(t)]
     markers = [t for t in odd if t.casefold() in _NO_VALUE]
@@ -183,7 +189,7 @@ def _refuse_numbers_as_text(
         return
     if 2 * len(numeric) < len(text):
         dates = sum(bool(_DATE.match(t)) for t in text)
-        if not is_category and (len(text) > _MANY_LEVELS or dates > _FEW_LEVELS):
+        if not coded.categories and (len(text) > _MANY_LEVELS or dates > _FEW_LEVELS):
             raise ValueError(
                 f"Column {name!r} is text with {len(text):,} different values, such as "
                 f"{listing(text, 3)}. If it is an id, leave it out; if it holds dates or "
@@ -191,7 +197,7 @@ def _refuse_numbers_as_text(
             )
         return
     has_decimals = any(_DECIMAL.search(t) and (t[0] not in "<>≤≥") for t in numeric)
-    if len(numeric) > _FEW_LEVELS or (has_decimals and not is_category):
+    if len(numeric) > _FEW_LEVELS or (has_decimals and not coded.categories):
         examples = sorted(odd, key=lambda t: t in numeric) or text
         raise ValueError(
             f"Column {name!r} looks numeric but was read as text; it holds {listing(examples, 4)}. "
@@ -200,7 +206,7 @@ def _refuse_numbers_as_text(
         )
 
 
-def _label_key(label: Any) -> Any:
+def label_key(label: Any) -> Any:
     """One key for 1, 1.0, "1" and True."""
     if isinstance(label, str):
         if label.lower() in ("true", "false"):
@@ -209,16 +215,25 @@ def _label_key(label: Any) -> Any:
     return float(label) if isinstance(label, numbers.Real | np.bool_) else str(label)
 
 
+def _rounded_key(label: Any) -> Any:
+    """Also one key for 0.1 and for 0.10000000149, which is 0.1 stored as float32."""
+    key = label_key(label)
+    if isinstance(key, float) and not key.is_integer() and float(np.float32(key)) == key:
+        return float(str(np.float32(key)))
+    return key
+
+
 def match_levels(labels: Iterable[Any], levels: Sequence[Any]) -> Array:
     """The position of each label in `levels`, or -1."""
     exact = {level: i for i, level in enumerate(levels)}
-    loose = {_label_key(level): i for i, level in enumerate(levels)}
-    found = [exact[v] if v in exact else loose.get(_label_key(v), -1) for v in labels]
+    loose = {_rounded_key(level): i for i, level in enumerate(levels)}
+    found = [exact[v] if v in exact else loose.get(_rounded_key(v), -1) for v in labels]
     return np.array(found, dtype=np.intp)
 
 
-def recode(column: Coded, levels: tuple[Any, ...], name: str) -> Coded:
+def recode(values: Column, levels: tuple[Any, ...], name: str) -> Coded:
     """New rows in the levels that a model was fitted with."""
+    column = code(values)
     if column.levels == levels:
         return column
     column = column.trimmed()

@@ -9,7 +9,6 @@ import pandas as pd
 from twophase.checks import listing, suggestion
 
 _COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
-_SEPARATORS = (";", "\t", "|", ",")
 
 
 def snapshot(table: Any) -> Any:
@@ -38,9 +37,10 @@ def as_frame(data: Any, what: str = "data") -> pd.DataFrame:
 
 def _from_polars(column: Any) -> Any:
     # Series.to_pandas would need pyarrow, which polars users often lack.
-    if hasattr(column.dtype, "categories") and type(column.dtype).__name__ == "Enum":
-        return pd.Categorical(column.to_numpy(), categories=column.dtype.categories.to_list())
-    return column.to_numpy()
+    kind = type(column.dtype).__name__
+    if kind == "Enum":
+        return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list(), ordered=True)
+    return pd.Categorical(column.to_numpy()) if kind == "Categorical" else column.to_numpy()
 
 
 def filled_rows(frame: pd.DataFrame) -> np.ndarray | None:
@@ -73,7 +73,7 @@ def no_such_column(name: str, columns: Collection[str]) -> ValueError:
     """The error for an unknown column, with the likely cause."""
     names = list(columns)
     start = f"There is no column {name!r}."
-    for separator in _SEPARATORS:
+    for separator in (";", "\t", "|", ","):
         if len(names) == 1 and separator in names[0]:
             return ValueError(
                 f"{start} The frame has one column, {names[0][:80]!r}, so the file was probably "

@@ -59,12 +59,8 @@ def _width(value: Column) -> int:
 
 def check_size(terms: Sequence[Term], values: Mapping[str, Column], size: int) -> None:
     """Refuse a matrix past the limits, before anything of its size is made."""
-    widths = {
-        ":".join(term): math.prod(
-            max(_width(values[c]) - isinstance(values[c], Coded), 1) for c in term
-        )
-        for term in terms
-    }
+    least = {c: _width(v) - 1 if isinstance(v, Coded) else _width(v) for c, v in values.items()}
+    widths = {":".join(term): math.prod(max(least[c], 1) for c in term) for term in terms}
     check_matrix(size, sum(widths.values()), max(widths, key=widths.__getitem__, default=""))
 
 
@@ -80,10 +76,9 @@ def contrast_coding(
         for code, value in values.items()
     }
     termlist = [patsy.Term([patsy.LookupFactor(code) for code in term]) for term in terms]
+    no_names = patsy.EvalEnvironment([])
     try:
-        info = patsy.design_matrix_builders(
-            [termlist], lambda: iter([kinds]), patsy.EvalEnvironment([])
-        )[0]
+        info = patsy.design_matrix_builders([termlist], lambda: iter([kinds]), no_names)[0]
     except patsy.PatsyError as error:
         raise ValueError(f"A contrast in the formula does not fit its factor: {error}") from None
     blocks = tuple(
@@ -106,7 +101,7 @@ def indicator_coding(
         for code in term:
             value = values[code]
             if isinstance(value, Coded):
-                first = int(len(value.levels) == 2 and (value.is_boolean or not every_level))
+                first = 1 if len(value.levels) == 2 and (value.is_boolean or not every_level) else 0
                 block[code] = np.eye(len(value.levels))[:, first:]
                 shown = value.levels[first:]
                 labels.append([code if level is True else f"{code}={level}" for level in shown])

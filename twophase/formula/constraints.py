@@ -22,9 +22,7 @@ def read_constraints(hypothesis: Any, coding: Coding) -> tuple[Array, Array, lis
             f"The coefficients are {listing(coding.names, 30)}."
         ) from None
     matrix, values = constraint.coefs, constraint.constants[:, 0]
-    labels = [
-        f"{_spelt(row, coding)} = {value:g}" for row, value in zip(matrix, values, strict=True)
-    ]
+    labels = [f"{_spelt(row, coding)} = {values[i]:g}" for i, row in enumerate(matrix)]
     return matrix, values, labels
 
 

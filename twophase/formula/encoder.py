@@ -8,19 +8,10 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import counted, listing, warn
-from twophase.data.columns import (
-    Coded,
-    Column,
-    Columns,
-    as_numbers,
-    code,
-    recode,
-    refuse_identifier,
-    take,
-)
-from twophase.formula.coding import Coding, check_size, contrast_coding, indicator_coding
+from twophase.data.columns import Coded, Column, Columns, as_numbers, recode, refuse_identifier
+from twophase.formula.coding import check_size, contrast_coding, indicator_coding
 from twophase.formula.expression import Expression
-from twophase.formula.formula import Formula, complete_rows
+from twophase.formula.formula import Formula, complete_rows, fitted_rows
 from twophase.limits import MAX_LEVELS
 
 
@@ -41,6 +32,17 @@ def evaluate(expression: Expression, columns: Columns) -> tuple[Column, Any]:
     return value, contrast
 
 
+def _require_reference(contrast: Any, levels: tuple[Any, ...], text: str) -> None:
+    """patsy takes a number that is not a level for a position, and so for another level."""
+    reference = getattr(contrast, "reference", getattr(contrast, "omit", None))
+    are_numbers = all(isinstance(level, int | float) for level in levels)
+    if are_numbers and isinstance(reference, int) and reference >= 0 and reference not in levels:
+        raise ValueError(
+            f"{text!r} names the level {reference}, but the rows used have only "
+            f"{listing(levels, 12)}. Name one of these, or check the subset."
+        )
+
+
 class Encoder:
     """Levels, knots and centres of a formula's right side.
 
@@ -55,53 +57,45 @@ class Encoder:
         Code for a learner other than a regression: no intercept and no reference level.
     """
 
-    def __init__(
-        self, formula: Formula, columns: Columns, size: int, *, indicators: bool = False
-    ) -> None:
+    def __init__(self, formula: Formula, columns: Columns, size: int, *, indicators: bool = False):
         self.formula = formula
-        values, contrasts = {}, {}
+        values, contrasts, self._not_rowwise = {}, {}, []
         for text, expression in formula.factors.items():
             value, contrasts[text] = evaluate(expression, columns)
-            values[text] = checked_factor(value, text) if isinstance(value, Coded) else value
+            if isinstance(value, Coded):
+                value = checked_factor(value, text)
+                _require_reference(contrasts[text], value.levels, text)
+            if expression.column is None and not _is_rowwise(expression, columns, value):
+                self._not_rowwise.append(text)
+            values[text] = value
         check_size(formula.terms, values, size)
-        self.coding: Coding = (
-            indicator_coding(formula.terms, values)
-            if indicators
-            else contrast_coding(formula.terms, values, contrasts)
-        )
+        if indicators:
+            self.coding = indicator_coding(formula.terms, values)
+        else:
+            self.coding = contrast_coding(formula.terms, values, contrasts)
         self.levels = {text: v.levels for text, v in values.items() if isinstance(v, Coded)}
-        self._kinds = take({name: columns[name] for name in formula.predictors}, [])
-        self._spline_ranges = {
+        self._kinds = {name: columns[name][[]] for name in formula.predictors}  # of no rows
+        self.spline_columns = {  # with their ranges
             name: (column.min(), column.max())
             for expression in formula.factors.values()
             if expression.has_held_spline
             for name in expression.columns
             if not isinstance(column := columns[name], Coded)
         }
-        self._not_rowwise = [
-            text
-            for text, expression in formula.factors.items()
-            if expression.column is None and not _is_rowwise(expression, columns, values[text])
-        ]
-
-    @property
-    def spline_columns(self) -> list[str]:
-        return list(self._spline_ranges)
 
     def matrix(self, columns: Columns, size: int) -> Array:
         values = {}
         for text, expression in self.formula.factors.items():
             value = evaluate(expression, columns)[0]
             if text in self.levels:
-                value = recode(code(value), self.levels[text], expression.name)
+                value = recode(value, self.levels[text], expression.name)
             values[text] = value
         check_size(self.formula.terms, values, size)
         return self.coding.build(values, size)
 
     def offset(self, columns: Columns) -> Array | float:
-        return sum(
-            (as_numbers(evaluate(e, columns)[0], e.code) for e in self.formula.offsets), start=0.0
-        )
+        offsets = [as_numbers(evaluate(e, columns)[0], e.code) for e in self.formula.offsets]
+        return sum(offsets, start=0.0)
 
     def require_rowwise(self) -> None:
         if self._not_rowwise:
@@ -116,15 +110,13 @@ class Encoder:
         self.require_rowwise()
         columns = self.formula.read(frame, self._kinds)
         complete = complete_rows(columns, len(frame))
-        if not complete.all():
-            columns = take(columns, complete)
+        columns = fitted_rows(columns, np.flatnonzero(complete))
         for name, kind in self._kinds.items():
             if isinstance(kind, Coded):
-                coded = recode(code(columns[name]), kind.levels, name)
-                columns[name] = replace(coded, ordered=kind.ordered)
-            else:
+                columns[name] = replace(kind, codes=recode(columns[name], kind.levels, name).codes)
+            elif isinstance(columns[name], Coded):
                 columns[name] = as_numbers(columns[name], name)
-        for name, (low, high) in self._spline_ranges.items():
+        for name, (low, high) in self.spline_columns.items():
             numbers = as_numbers(columns[name], name)
             if beyond := int(np.sum((numbers < low) | (numbers > high))):
                 warn(
@@ -149,15 +141,13 @@ def checked_factor(value: Coded, text: str) -> Coded:
 def _is_rowwise(expression: Expression, columns: Columns, value: Column) -> bool:
     """Whether the extreme rows get the same values alone; x - x.mean() does not."""
     key = value.codes if isinstance(value, Coded) else value.reshape(len(value), -1)[:, 0]
-    used = {name: columns[name] for name in expression.columns}
     for row in (key.argmin(), key.argmax()):
         try:
-            alone = expression.evaluate(take(used, [row, row]))[0]
+            alone = expression.evaluate({n: columns[n][[row, row]] for n in expression.columns})[0]
         except ValueError:
             return False
         if isinstance(value, Coded):
-            alone = code(alone)
-            if alone.codes[0] < 0 or alone.levels[alone.codes[0]] != value.levels[key[row]]:
+            if not isinstance(alone, Coded) or alone.to_pandas()[0] != value.levels[key[row]]:
                 return False
         elif isinstance(alone, Coded) or not np.allclose(alone[0], value[row], 1e-8, 1e-12):
             return False

@@ -2,90 +2,106 @@
 
 import ast
 import builtins
-import copy
-import unicodedata
-from collections.abc import Collection, Mapping
-from functools import lru_cache
-from types import CodeType
+from collections import ChainMap
+from collections.abc import Collection
 from typing import Any
+from unicodedata import normalize
 
 import cloudpickle
 import numpy as np
 import pandas as pd
 
 from twophase.checks import listing
-from twophase.data.columns import Coded, Column, Columns, as_numbers, code, plain, recode
+from twophase.data.columns import Coded, Column, Columns, Float32Column, code, plain, recode
 from twophase.data.frames import no_such_column
-from twophase.formula.functions import FUNCTIONS, R_SPELLINGS, HeldSpline, Marked, Remembering
+from twophase.formula import functions
+
+_COUNTING = ast.Add | ast.Sub | ast.Div | ast.FloorDiv | ast.Mod | ast.Pow | ast.USub
+_ORDERING = {"Lt", "LtE", "Gt", "GtE", "between", "lt", "le", "gt", "ge"}  # operators and methods
+
+
+class _Booleans(pd.Series):
+    """A Boolean column whose sums count, even in the user's functions. NumPy adds as "or"."""
+
+    def __add__(self, other: Any, **options: Any) -> pd.Series:
+        return self.astype(float).add(other, **options)
+
+    add = __radd__ = __add__
+
+
+def _as_count(value: Any) -> Any:
+    is_boolean = pd.api.types.is_bool_dtype(getattr(value, "dtype", None))
+    return value.astype(float) if is_boolean else value
 
 
 class _Binder(ast.NodeTransformer):
     """Give columns and functions private names, so that neither can hide the other."""
 
-    def __init__(self, available: Collection[str], scope: Mapping[str, Any], tree: ast.AST):
-        # Python normalises identifiers, so that µ in a formula arrives as μ.
-        self.available = {unicodedata.normalize("NFKC", c): c for c in available}
-        self.scope = scope
+    def __init__(self, available: Collection[str], scope: dict[str, Any], tree: ast.Expression):
+        self.available, self.scope, self.root = available, scope, tree.body
+        self.outside = ChainMap(scope, functions.FUNCTIONS, vars(builtins))
+        self.last_variable: str | None = None
         self.aliases: dict[str, str] = {}
         self.bindings: dict[str, Any] = {}
-        self.outside: list[str] = []
-        self.local = {n.arg for n in ast.walk(tree) if isinstance(n, ast.arg)} | {
-            n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and type(n.ctx) is ast.Store
-        }
+        self.local = {n.arg for n in ast.walk(tree) if isinstance(n, ast.arg)}  # of a lambda
+        variables = (n for n in ast.walk(tree) if isinstance(n, ast.Name))
+        self.local |= {n.id for n in variables if isinstance(n.ctx, ast.Store)}  # of a loop
+
+    def _spelling(self, name: str) -> str:
+        """The column's own: Python normalises names, so that µ in a formula arrives as μ."""
+        alike = (c for c in self.available if normalize("NFKC", c) == normalize("NFKC", name))
+        return name if name in self.available else next(alike, name)
 
     def _column(self, name: str) -> ast.Name:
-        column = self.available.get(unicodedata.normalize("NFKC", name))
-        if column is None:
-            raise no_such_column(name, self.available.values())
-        return ast.Name(self.aliases.setdefault(column, f"_column{len(self.aliases)}"), ast.Load())
+        if name not in self.available:
+            raise no_such_column(name, self.available)
+        return ast.Name(self.aliases.setdefault(name, f"_column{len(self.aliases)}"), ast.Load())
 
     def _bind(self, value: Any) -> ast.Name:
         alias = f"_value{len(self.bindings)}"
-        self.bindings[alias] = value
+        self.bindings[alias] = functions.frozen(value, self.scope.get("__name__", ""), {})
         return ast.Name(alias, ast.Load())
+
+    def _counted(self, operand: ast.expr) -> ast.Call:
+        return ast.Call(self._bind(_as_count), [self.visit(operand)], [])
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        visit = self._counted if isinstance(node.op, _COUNTING) else self.visit
+        return ast.BinOp(visit(node.left), node.op, visit(node.right))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
+        visit = self._counted if isinstance(node.op, _COUNTING) else self.visit
+        return ast.UnaryOp(node.op, visit(node.operand))
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if node.id in self.local:
             return node
-        if node.id not in self.available:
-            for source in (self.scope, FUNCTIONS, vars(builtins)):
-                if node.id in source:
-                    self.outside.append(node.id)
-                    value = source[node.id]
-                    mutable = isinstance(value, list | dict | set | np.ndarray)
-                    return self._bind(copy.copy(value) if mutable else value)
-        return self._column(node.id)
+        name = self._spelling(node.id)
+        if name not in self.available and name in self.outside:
+            self.last_variable = name
+            return self._bind(self.outside[name])
+        return self._column(name)
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
-        dotted = ast.unparse(node)
+        dotted = self._spelling(ast.unparse(node))
         return self._column(dotted) if dotted in self.available else self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not isinstance(node.func, ast.Name) or node.func.id in self.local:
-            return self.generic_visit(node)
-        name = node.func.id
+        name = ast.unparse(node.func)
         if name == "Q" and node.args and isinstance(node.args[0], ast.Constant):
-            return self._column(str(node.args[0].value))
-        function = self._function(name)
-        if hasattr(function, "__patsy_stateful_transform__"):
-            function = Remembering(function.__patsy_stateful_transform__)
-        arguments = [self.visit(argument) for argument in node.args]
-        return ast.Call(self._bind(function), arguments, [self.visit(k) for k in node.keywords])
-
-    def _function(self, name: str) -> Any:
-        own = self.scope.get(name)
-        replaced = str(getattr(own, "__module__", "")).startswith(("patsy", "math"))
-        if name in FUNCTIONS and (name in ("C", "I") or replaced or not callable(own)):
-            return FUNCTIONS[name]
-        if callable(own) or hasattr(builtins, name):
-            return own if callable(own) else getattr(builtins, name)
-        remedy = f"Write {R_SPELLINGS[name]}." if name in R_SPELLINGS else "Define or import it."
-        raise ValueError(f"The formula calls {name}(), which is not defined. {remedy}")
-
-
-@lru_cache(maxsize=1024)
-def _compiled(source: str) -> CodeType:
-    return compile(source, "<formula>", "eval")
+            return self._column(self._spelling(str(node.args[0].value)))
+        # Given Booleans, NumPy's exp() would answer in float16, and center() would fail.
+        takes_numbers = name.removeprefix("np.") in functions.MATHS
+        if isinstance(node.func, ast.Name) and name not in self.local:
+            # offset= is written into the formula, so a function of the user's must not catch it.
+            is_offset = name == "offset" and node is self.root
+            function = functions.find_function(name, {} if is_offset else self.scope)
+            takes_numbers = takes_numbers or isinstance(function, functions.Remembering)
+            node.func = self._bind(function)
+        else:
+            node.func = self.visit(node.func)
+        arguments = map(self._counted if takes_numbers else self.visit, node.args)
+        return ast.Call(node.func, list(arguments), [self.visit(k) for k in node.keywords])
 
 
 class Expression:
@@ -99,82 +115,77 @@ class Expression:
         The columns that it reads.
     column : str or None
         The column, if the factor is only that, as in ``x``, ``Q("x")`` or ``C(x)``.
+    name : str
+        That column, or else the code.
     is_marked : bool
         Whether it is wrapped in ``C()``.
     """
 
-    def __init__(self, text: str, available: Collection[str], scope: Mapping[str, Any]) -> None:
-        self.code = text
+    def __init__(self, text: str, available: Collection[str], scope: dict[str, Any]) -> None:
+        self.code = self.name = text
         self.column: str | None = text
         self.columns: tuple[str, ...] = (text,)
-        self.is_marked = self._uses_logic = False
-        self._source: str | None = None
+        self.is_marked = self.has_held_spline = False
         self._bindings: dict[str, Any] = {}
-        if text not in available:
-            self._bind(available, scope)
-
-    def _bind(self, available: Collection[str], scope: Mapping[str, Any]) -> None:
+        if text in available:
+            return
         try:
-            tree = ast.parse(self.code, mode="eval")
+            tree = ast.parse(text, mode="eval")
         except SyntaxError:
             raise ValueError(
-                f"{self.code!r} in the formula is neither a column nor Python code. Write an "
-                f'unusual column name as Q("..."). {no_such_column(self.code, available)}'
+                f"{text!r} in the formula is neither a column nor Python code. Write an "
+                f'unusual column name as Q("..."). {no_such_column(text, available)}'
             ) from None
         binder = _Binder(available, scope, tree)
         body = binder.visit(tree).body
         if not binder.aliases:
-            raise no_such_column((binder.outside or [self.code])[-1], available)
+            raise no_such_column(binder.last_variable or text, available)
         self.columns, self._bindings = tuple(binder.aliases), binder.bindings
-        self._source = None if isinstance(body, ast.Name) else ast.unparse(body)
-        self._uses_logic = any(
-            isinstance(node, ast.BitAnd | ast.BitOr | ast.Invert) for node in ast.walk(body)
-        )
-        if isinstance(body, ast.Call) and body.args:
-            self.is_marked = self._bindings.get(getattr(body.func, "id", "")) is Marked
+        self._source = ast.unparse(body)
+        operations = {getattr(node, "attr", type(node).__name__) for node in ast.walk(body)}
+        self._compares_order = not operations.isdisjoint(_ORDERING)
+        called = ast.unparse(body.func) if isinstance(body, ast.Call) and body.args else ""
+        self.is_marked = self._bindings.get(called) is functions.Marked
         inner = body.args[0] if self.is_marked else body
         self.column = self.columns[0] if isinstance(inner, ast.Name) else None
-
-    @property
-    def name(self) -> str:
-        return self.column or self.code
-
-    @property
-    def has_held_spline(self) -> bool:
-        states = (getattr(value, "state", None) for value in self._bindings.values())
-        return any(isinstance(state, HeldSpline) for state in states)
+        self.name = self.column or text
+        self.has_held_spline = functions.HeldSpline in map(type, self._bindings.values())
 
     def evaluate(self, columns: Columns) -> tuple[Column, Any]:
         """The factor's values on complete rows, and its contrast if C() names one."""
-        if self._source is None:
-            return columns[self.columns[0]], None
+        if self.column is not None and not self.is_marked:
+            column = columns[self.column]
+            return (column if isinstance(column, Coded) else np.asarray(column)), None
         names = dict(self._bindings)
         for i, name in enumerate(self.columns):
             names[f"_column{i}"] = columns[name] if self.column else self._series(columns[name])
         try:
             with np.errstate(all="ignore"):
-                value = eval(_compiled(self._source), names)
+                value = eval(self._source, names)
         except Exception as error:
             raise ValueError(
                 f"{self.code!r} could not be computed from {listing(self.columns)}: {error}"
             ) from error
-        if not isinstance(value, Marked):
+        if not isinstance(value, functions.Marked):
             return self._as_column(value, len(columns[self.columns[0]])), None
-        data = value.data
-        coded = code(data if isinstance(data, Coded) or hasattr(data, "dtype") else np.array(data))
+        coded = code(np.array(value.data) if isinstance(value.data, list | tuple) else value.data)
         if value.levels is not None:
-            coded = recode(coded, tuple(plain(level) for level in value.levels), self.code)
+            coded = recode(coded, tuple(map(plain, value.levels)), self.code)
         return coded, value.contrast
 
     def _series(self, column: Column) -> pd.Series:
+        """The column as pandas holds it, except that integers are floats and cannot overflow."""
         if not isinstance(column, Coded):
-            return pd.Series(column, copy=True)
+            kind = np.float32 if isinstance(column, Float32Column) else float
+            return pd.Series(np.array(column, dtype=kind))
         if column.is_boolean:
-            # NumPy adds Booleans as "or"; a user means them to count.
-            numbers = as_numbers(column, self.code)
-            return pd.Series(numbers.astype(bool) if self._uses_logic else numbers)
+            return _Booleans(np.array(column.levels)[column.codes])
         series = pd.Series(column.to_pandas())
-        return series if column.ordered else series.astype(series.cat.categories.dtype)
+        is_text = not pd.api.types.is_numeric_dtype(series.cat.categories)
+        # Only a category knows the order of its levels, or that they have none.
+        if column.ordered or (column.categories and is_text and self._compares_order):
+            return series.cat.set_categories(column.categories or column.levels)
+        return series.astype(series.cat.categories.dtype)
 
     def _as_column(self, value: Any, size: int) -> Column:
         if not isinstance(getattr(value, "dtype", None), pd.CategoricalDtype):

@@ -1,6 +1,5 @@
 """A formula bound to a frame's columns, and the reading of those columns."""
 
-from collections import ChainMap
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -9,14 +8,7 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import caller
-from twophase.data.columns import (
-    Coded,
-    Columns,
-    is_missing,
-    read_column,
-    refuse_identifier,
-    take,
-)
+from twophase.data.columns import Coded, Columns, is_missing, read_column, refuse_identifier, take
 from twophase.data.frames import column_of
 from twophase.formula.expression import Expression
 from twophase.formula.syntax import parse
@@ -29,16 +21,17 @@ class Formula:
         available = dict.fromkeys(available)
         syntax = parse(text, available)
         frame = caller()[0]
-        scope = ChainMap(dict(frame.f_locals), frame.f_globals)
+        scope = {**frame.f_globals, **frame.f_locals}
         self.text = text
         self.outcome = Expression(syntax.outcome, available, scope) if syntax.outcome else None
-        self.terms = [t for t in syntax.terms if not (len(t) == 1 and t[0].startswith("offset("))]
-        self.offsets = [
-            Expression(t[0], available, scope) for t in syntax.terms if t not in self.terms
-        ]
+        offsets = [t for t in syntax.terms if len(t) == 1 and t[0].startswith("offset(")]
+        self.offsets = [Expression(code, available, scope) for (code,) in offsets]
+        self.terms = [term for term in syntax.terms if term not in offsets]
         codes = dict.fromkeys(code for term in self.terms for code in term)
         self.factors = {code: Expression(code, available, scope) for code in codes}
         self.predictors = _columns_of([*self.factors.values(), *self.offsets])
+        outcome = [self.outcome] if self.outcome else []
+        self.expressions = [*outcome, *self.factors.values(), *self.offsets]
         self.columns = _columns_of(self.expressions)
 
     @classmethod
@@ -63,22 +56,16 @@ class Formula:
             raise ValueError(f"The outcome {both[0]!r} is also a predictor. Remove it there.")
         return formula, formula.outcome
 
-    @property
-    def expressions(self) -> list[Expression]:
-        outcome = [self.outcome] if self.outcome else []
-        return [*outcome, *self.factors.values(), *self.offsets]
-
     def read(self, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Columns:
         """The columns that the formula uses, checked, with their missing values still in."""
         unmarked = _columns_of(e for e in self.expressions if not e.is_marked)
-        factors = {e.column: e.is_marked for e in self.factors.values()}
+        is_marked = {e.column: e.is_marked for e in self.factors.values()}
         columns = {}
         for name in self.columns if names is None else names:
             values = column_of(frame, name)
-            is_text = not pd.api.types.is_numeric_dtype(values)
-            is_factor = name in factors and (factors[name] or is_text)
             # Reading every level of a long id column is slow; short ones are caught later.
-            if names is None and len(values) > 20_000 and is_factor:
+            is_long_factor = names is None and name in is_marked and len(values) > 20_000
+            if is_long_factor and (is_marked[name] or not pd.api.types.is_numeric_dtype(values)):
                 refuse_identifier(values, name, "a factor")
             columns[name] = read_column(values, name, as_factor=name not in unmarked)
         return columns
