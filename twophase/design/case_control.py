@@ -92,8 +92,7 @@ class CaseControlDesign(Design):
                 "population= and prevalence= allow. Check both."
             )
         weights = (members / counts)[stratum_of, is_case]
-        others_of = zip(matching.keys[stratum_of].T, matching.levels, strict=True)
-        columns = [labels, *(Coded(codes, levels) for codes, levels in others_of)]
+        columns = [labels, *(column[stratum_of] for column in matching.columns())]
         cells_of, cells = cross([*classes.variables, *matching.variables], columns, len(frame))
         draw: PhaseTwo = StratifiedDraw(cells_of, cells, weights, np.zeros(len(cells_of)))
         notes = ["The prevalence is taken as known, without error."]

@@ -46,9 +46,12 @@ class Strata:
 
     def labels(self, cells: Array) -> str:
         """A few of the flagged cells, for a message."""
-        return listing(
-            (f"({self.label(h)})" for h in np.flatnonzero(cells).tolist()), 4, quote=False
-        )
+        labels = (f"({self.label(h)})" for h in np.flatnonzero(cells).tolist())
+        return listing(labels, 4, quote=False)
+
+    def columns(self) -> list[Coded]:
+        """Each variable's level in each cell."""
+        return [Coded(key, levels) for key, levels in zip(self.keys.T, self.levels, strict=True)]
 
     def locate(self, columns: Sequence[Coded]) -> Array:
         """The cell of each row of other data, matched by label; -1 if there is none."""
@@ -62,8 +65,8 @@ class Strata:
 
     def coarsened(self, keep: Sequence[int]) -> tuple["Strata", Array]:
         """The strata of only some variables, and the new cell of each old one."""
-        columns = [Coded(self.keys[:, j], self.levels[j]) for j in keep]
-        return cross([self.variables[j] for j in keep], columns, len(self))
+        columns = self.columns()
+        return cross([self.variables[j] for j in keep], [columns[j] for j in keep], len(self))
 
     def outcome_variable(self, y: Array, cells: Array) -> int | None:
         """Which stratum variable is the binary outcome, under whatever name or labels."""

@@ -10,7 +10,6 @@ import pandas as pd
 from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, listing, lists_options, proportion
 from twophase.data.binary import encode_event, read_flag
-from twophase.data.columns import Coded
 from twophase.data.frames import study_frame
 from twophase.design.base import Design
 from twophase.design.labelled import for_every_stratum
@@ -144,9 +143,8 @@ def drawn_design(
 
 
 def _from_cohort(frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array) -> DesignParts:
-    return _two_phase(
-        frame.take(rows), strata, cells[rows], np.bincount(cells), Cohort(frame, rows)
-    )
+    sizes = np.bincount(cells)
+    return _two_phase(frame.take(rows), strata, cells[rows], sizes, Cohort(frame, rows))
 
 
 def sampled_rows(flag: Any, frame: pd.DataFrame) -> Array:
@@ -205,7 +203,7 @@ def _outcome_sampled(
         )
     rate = proportion("prevalence", prevalence)
     j = strata.names.index(outcome)
-    y, label = encode_event(Coded(strata.keys[:, j], strata.levels[j]), strata.names[j], event)
+    y, label = encode_event(strata.columns()[j], strata.names[j], event)
     is_case = y.astype(np.intp)
     totals = group_sums(parts.sizes, is_case, 2)
     if not totals.all():

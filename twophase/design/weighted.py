@@ -63,6 +63,7 @@ class WeightedDesign(Design):
         sizes = group_sums(inverse, cells, len(cells_of))
         # A stratum of one row that was certain to be drawn is fully sampled.
         fractions = np.where((sizes == 1) & (np.bincount(cells) == 1), 1.0, 0.0)
+        note = "cohort is the sum of the weights, unless one below 1 shows them to be relative."
         self._parts = DesignParts(
             "known weights",
             frame,
@@ -70,7 +71,5 @@ class WeightedDesign(Design):
             Scheme(StratifiedDraw(cells_of, cells, inverse, fractions)),
             sizes if inverse.min() >= 1 else sizes * np.nan,
             cells_of.variables or None,
-            notes=(
-                "cohort is the sum of the weights, unless one below 1 shows them to be relative.",
-            ),
+            notes=(note,),
         )

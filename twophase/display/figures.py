@@ -39,9 +39,8 @@ def axes(ax: Any, size: tuple[float, float] = (6.4, 4.4)) -> Any:
 def grid(rows: int, columns: int, size: tuple[float, float], **shared: Any) -> Any:
     import matplotlib.pyplot as plt
 
-    return plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **shared)[
-        1
-    ]
+    options = {"figsize": size, "layout": "constrained", "squeeze": False, **shared}
+    return plt.subplots(rows, columns, **options)[1]
 
 
 def finish(ax: Any, xlabel: str, ylabel: str = "", *, legend: bool = False) -> Any:

@@ -63,7 +63,6 @@ def fit_glm(
     x: Array,
     y: Array,
     weights: Array | None = None,
-    *,
     offset: Array | float = 0.0,
     family: Logistic = LOGISTIC,
     start: Array | None = None,

@@ -47,8 +47,7 @@ def fit_smooth(
         current = (np.bincount(blocks, params**2, len(variances)) + variances) / (determined + 1)
     # The design fixes each group's share of cases, so leaving a row out must not change it.
     size, information = int(groups.max()) + 1, weights * curvature
-    means = (
-        group_sums((x.T * information).T, groups, size) / np.bincount(groups, information)[:, None]
-    )
+    sums = group_sums((x.T * information).T, groups, size)
+    means = sums / np.bincount(groups, information)[:, None]
     spread = weights * row_variances(x - means[groups], bread)
     return SmoothFit(params, eta - spread * residual / np.maximum(1 - spread * curvature, 0.05))

@@ -19,17 +19,11 @@ from twophase.metrics.ranking import Ranking
 from twophase.metrics.scored import ScoredRows, read_scored
 
 
-def _limits(
-    scored: ScoredRows, metric: Linearised, name: str, prefix: str = ""
-) -> dict[str, float]:
+def _limits(scored: ScoredRows, metric: Linearised, name: str, prefix: str = "") -> dict[str, Any]:
     se = scored.standard_error(metric.influence)
     lower, upper = interval(metric.estimate, se, scored.df, 0.05, metric.scale)
-    return {
-        name: metric.estimate,
-        f"{prefix}se": se,
-        f"{prefix}lower": lower,
-        f"{prefix}upper": upper,
-    }
+    spread = {"se": se, "lower": lower, "upper": upper}
+    return {name: metric.estimate} | {prefix + key: value for key, value in spread.items()}
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -56,11 +56,9 @@ def cohort_spreads(frame: SamplingFrame, values: Array) -> Array:
 
 
 def _from_pilot(frame: SamplingFrame, model: Model, target: Any) -> Array:
-    strata, cells = stratify(
-        model.parts.data, "~ " + " + ".join(v.code for v in frame.strata.variables)
-    )
-    pairs = zip(strata.keys.T, strata.levels, strict=True)
-    cell_of = frame.strata.locate([Coded(key, levels) for key, levels in pairs])
+    same_strata = "~ " + " + ".join(variable.code for variable in frame.strata.variables)
+    strata, cells = stratify(model.parts.data, same_strata)
+    cell_of = frame.strata.locate(strata.columns())
     if (cell_of < 0).any():
         raise ValueError(f"The cohort lacks the pilot's stratum {strata.labels(cell_of < 0)}.")
     z = target_influence(model, target)
@@ -79,9 +77,8 @@ def _completed(frame: SamplingFrame, pilot: Design | None, impute: Any, seed: in
     for i in range(_IMPUTATIONS):
         rng = random_stream(seed, i)
         if callable(impute):
-            yield as_frame(impute(frame.rows.copy(), rng), "What impute= returns").loc[
-                frame.rows.index
-            ]
+            filled = as_frame(impute(frame.rows.copy(), rng), "What impute= returns")
+            yield filled.loc[frame.rows.index]
         else:
             drawn = {model.name: model.draw(rng) for model in models}
             yield frame.rows.assign(

@@ -68,11 +68,11 @@ def _fit_member(
     if y.min() == y.max():
         return Constant(float(y[0])), training.size, share
     if training.columns is None:
-        x, offset = take_rows(real_x, training.rows), data.offset_of(training.rows)
+        rows = ModelMatrix({}, take_rows(real_x, training.rows), data.offset_of(training.rows))
     else:
-        matrix = ModelMatrix.of(data.encoder, training.columns, len(y))
-        x, offset = learner.prepare(matrix.x), matrix.offset
-    return learner.fit(x, y, mass, offset, rng), training.size, share
+        rows = ModelMatrix.of(data.encoder, training.columns, len(y))
+        rows = replace(rows, x=learner.prepare(rows.x))
+    return learner.fit(rows, y, mass, rng), training.size, share
 
 
 def fit_ensemble(

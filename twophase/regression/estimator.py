@@ -56,8 +56,8 @@ class Estimator:
     def solve(self, data: ModelData, start: Array | None = None, rough: bool = False) -> Solution:
         """Separation is no error here. `rough` stops within a hundredth of a standard error."""
         weights, shift = self.weighting(data)
-        settings = {"family": self.family, "start": start, "tolerance": 1e-4 if rough else 1e-11}
-        glm = fit_glm(data.x, data.y, weights, offset=data.offset + shift, **settings)  # type: ignore[arg-type]
+        tolerance = 1e-4 if rough else 1e-11
+        glm = fit_glm(data.x, data.y, weights, data.offset + shift, self.family, start, tolerance)
         if separation := find_separation(glm):
             glm = replace(glm, directions=separation.determined)
         return Solution(glm.params, glm, glm.influence, separation)

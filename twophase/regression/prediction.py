@@ -60,16 +60,14 @@ class Prediction(Tabular):
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Confidence limits, as an array with a row for each prediction."""
-        return np.sort(
-            self.family.predicted(interval(self.eta, self.se_eta, self.df, alpha)), axis=1
-        )
+        limits = self.family.predicted(interval(self.eta, self.se_eta, self.df, alpha))
+        return np.sort(limits, axis=1)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """`mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`."""
         values = np.column_stack([self.predicted_mean, self.se_mean, self.conf_int(alpha)])
-        return pd.DataFrame(
-            values, self.index, ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
-        )
+        names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
+        return pd.DataFrame(values, self.index, names)
 
     summary_frame = to_frame
 

@@ -36,9 +36,7 @@ class RegressionResults(Coefficients, Results):
 
     def _add_coefficients(self, estimator: Estimator, solution: Solution) -> None:
         model, coding = self.model, self.model.data.encoder.coding
-        Coefficients.__init__(
-            self, coding, model.basis.transform, solution.params, solution.separation
-        )
+        super().__init__(coding, model.basis.transform, solution.params, solution.separation)
         self.estimator, self.solution, self.ratio_name = estimator, solution, _ratio_name(model)
         self.cov_type, self.bias, self.use_t = estimator.cov_type, estimator.bias, estimator.use_t
         self.df_resid = (model.domain.df + 1 if self.use_t else self.nobs) - len(solution.params)

@@ -175,8 +175,8 @@ def compare(
     """
     results = named_results(results)
     adjust = choose("adjust", adjust or "none", ADJUSTMENTS)
-    reference = (
-        next(iter(results)) if reference is None else choose("reference", reference, results)
+    reference = choose(
+        "reference", next(iter(results)) if reference is None else reference, results
     )
     models = {name: model_of(result) for name, result in results.items()}
     for name, model in models.items():

@@ -51,7 +51,8 @@ class CrossValidation(Tabular):
     def _by_row(self, values: Array, name: str) -> Any:
         if len(values) == 1:
             return pd.Series(values[0], self.model.index, name=name, copy=True)
-        return pd.DataFrame(values.T, self.model.index, copy=True).rename_axis(columns="repeat")
+        repeats = pd.RangeIndex(len(values), name="repeat")
+        return pd.DataFrame(values.T, self.model.index, repeats, copy=True)
 
     @property
     def risks(self) -> Any:

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.random import Generator
 
 from twophase.arrays import Array
-from twophase.fitting.data import ModelData
+from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.prediction.learners.base import Learner
 
 _MOST_COPIES = 250_000
@@ -60,12 +61,7 @@ class Classifier(Learner):
         return replace(self, _names=real.encoder.coding.names if picks_by_name else None)
 
     def fit(
-        self,
-        x: Array,
-        y: Array,
-        mass: Array | None,
-        offset: Array | float,
-        rng: np.random.Generator,
+        self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator
     ) -> ClassifierMember:
         from sklearn.base import clone
 
@@ -73,10 +69,10 @@ class Classifier(Learner):
         for name, value in _parameters(classifier).items():
             if name.split("__")[-1] == "random_state" and value is None:
                 classifier.set_params(**{name: int(rng.integers(2**31))})
-        keywords, odds_factor = _weight_keywords(classifier), 1.0
+        x, keywords, odds_factor = rows.x, _weight_keywords(classifier), 1.0
         if mass is not None and not (keywords and _weights_equal_copies(classifier)):
-            rows, true_odds = _copies(mass, y, rng), (mass @ y) / (mass @ (1 - y))
-            x, y, mass = x[rows], y[rows], None
+            copies, true_odds = _copies(mass, y, rng), (mass @ y) / (mass @ (1 - y))
+            x, y, mass = x[copies], y[copies], None
             odds_factor = true_odds / (y.sum() / (1 - y).sum())
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
@@ -108,7 +104,7 @@ def _weights_equal_copies(classifier: Any) -> bool:
     return True
 
 
-def _copies(mass: Array, y: Array, rng: np.random.Generator) -> Array:
+def _copies(mass: Array, y: Array, rng: Generator) -> Array:
     """Row numbers, repeated in proportion to their mass within each class.
 
     Past the limit the larger class is thinned, which a shift of the odds then undoes.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
+from numpy.random import Generator
 
 from twophase.arrays import Array
-from twophase.fitting.data import ModelData
+from twophase.fitting.data import ModelData, ModelMatrix
 
 
 class Member(Protocol):
@@ -55,12 +56,5 @@ class Learner(ABC):
         return x
 
     @abstractmethod
-    def fit(
-        self,
-        x: Array,
-        y: Array,
-        mass: Array | None,
-        offset: Array | float,
-        rng: np.random.Generator,
-    ) -> Member:
+    def fit(self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator) -> Member:
         """`mass` is how many rows each stands for; None if all stand for 1."""

@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from twophase.arrays import Array
 from twophase.estimators.families import Logistic, read_family
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis
-from twophase.fitting.data import ModelData
+from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.prediction.learners.base import Learner
 
 
@@ -52,17 +53,9 @@ class GLMLearner(Learner):
     def prepare(self, x: Array) -> Array:
         return x if self.transform is None else (self.transform.T @ x.T).T
 
-    def fit(
-        self,
-        x: Array,
-        y: Array,
-        mass: Array | None,
-        offset: Array | float,
-        rng: np.random.Generator,
-    ) -> LinearMember:
+    def fit(self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator) -> LinearMember:
         # A bag needs no more precision than its own noise, and stopping early tames separation.
         rarer = min(y.sum(), len(y) - y.sum())
         tolerance = float(np.clip(rarer / 1000, 0.01, 4)) if self.bagged else 1e-11
-        settings: dict[str, Any] = {"start": self.start, "tolerance": tolerance}
-        fit = fit_glm(x, y, mass, offset=offset, family=self.family, **settings)
+        fit = fit_glm(rows.x, y, mass, rows.offset, self.family, self.start, tolerance)
         return LinearMember(self.family, fit.params)

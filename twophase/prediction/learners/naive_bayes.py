@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from numpy.random import Generator
 
 from twophase.arrays import Array, ratio
 from twophase.checks import choose
 from twophase.estimators.families import LOGISTIC
-from twophase.fitting.data import ModelData
+from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.prediction.learners.base import Learner
 
 Evidence = Callable[[Array], Array]  # a feature's log likelihood ratio, cases to controls
@@ -56,14 +57,7 @@ class NaiveBayes(Learner):
                 features.append((slice(j, j + 1), (low + high) / 2 if is_binary else None))
         return replace(self, _features=tuple(features))
 
-    def fit(
-        self,
-        x: Array,
-        y: Array,
-        mass: Array | None,
-        offset: Array | float,
-        rng: np.random.Generator,
-    ) -> BayesMember:
+    def fit(self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator) -> BayesMember:
         mass = np.ones(len(y)) if mass is None else mass
         shares = np.array([mass * (1 - y), mass * y])
         totals = shares.sum(axis=1)
@@ -74,9 +68,9 @@ class NaiveBayes(Learner):
         features = [
             (
                 columns,
-                continuous(x[:, columns.start], shares, sizes)
+                continuous(rows.x[:, columns.start], shares, sizes)
                 if cut is None
-                else _categorical(x[:, columns], cut, shares, sizes),
+                else _categorical(rows.x[:, columns], cut, shares, sizes),
             )
             for columns, cut in self._features
         ]

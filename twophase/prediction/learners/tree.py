@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from twophase.arrays import Array, ratio
 from twophase.checks import OptionError, whole_number
-from twophase.fitting.data import ModelData
+from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.prediction.learners.base import Learner
 
 
@@ -79,14 +80,7 @@ class Tree(Learner):
         scaled = (x - self._centre) * self._scale
         return np.clip(scaled, -1e30, 1e30, out=scaled).astype(np.float32)
 
-    def fit(
-        self,
-        x: Array,
-        y: Array,
-        mass: Array | None,
-        offset: Array | float,
-        rng: np.random.Generator,
-    ) -> TreeMember:
+    def fit(self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator) -> TreeMember:
         from sklearn.tree import DecisionTreeRegressor
 
         total = len(y) if mass is None else mass.sum()
@@ -98,7 +92,7 @@ class Tree(Learner):
             min_weight_fraction_leaf=min(0.5, (self.min_samples_leaf - 1e-6) / total),
             random_state=int(rng.integers(2**31)),
         )
-        nodes = tree.fit(x, y, mass, check_input=False).tree_
+        nodes = tree.fit(rows.x, y, mass, check_input=False).tree_
         member = TreeMember(nodes, np.clip(nodes.value[:, 0, 0], 0, 1))
         if mass is not None or self.shrinkage:
             # scikit-learn sizes nodes in distinct rows. Undoing the splits of light nodes gives
