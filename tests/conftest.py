@@ -48,6 +48,12 @@ def design(cohort):
 
 
 @pytest.fixture
+def first_order(cohort):
+    """`design`, with R's variances."""
+    return tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled", small_sample=False)
+
+
+@pytest.fixture
 def wilms():
     strata = "~ relapse + local_histology + stage"
     return tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled")

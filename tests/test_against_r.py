@@ -1,6 +1,7 @@
 """Values from R, made by reference/make_reference.R, and from published tables."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from statsmodels.genmod import families
 from statsmodels.genmod.families import links
 
 import twophase as tp
+
+two_phase = partial(tp.TwoPhaseDesign, small_sample=False)
+weighted = partial(tp.WeightedDesign, small_sample=False)
 
 MODELS = {
     "logit": ("y ~ g + x*z", None),
@@ -24,15 +28,27 @@ MODELS = {
 }
 DESIGNS = {
     "two_phase": lambda d: d,
-    "weights": lambda d: tp.WeightedDesign(d.data, probs="p"),
-    "stratified_weights": lambda d: tp.WeightedDesign(d.data, probs="p", strata="~ y + z"),
-    "case_control": lambda d: tp.CaseControlDesign(d.data, "y", prevalence=0.02),
+    "weights": lambda d: weighted(d.data, probs="p"),
+    "stratified_weights": lambda d: weighted(d.data, probs="p", strata="~ y + z"),
+    "case_control": lambda d: tp.CaseControlDesign(
+        d.data, "y", prevalence=0.02, small_sample=False
+    ),
     "raking": lambda d: d.calibrate("~ age + proxy + g"),
     "linear": lambda d: d.calibrate("~ age + proxy + g", method="linear"),
     "post_stratified": lambda d: d.calibrate("~ y*z*I(age > 50)", method="linear"),
 }
 WILMS = json.loads((REFERENCE / "wilms.json").read_text())
 WILMS_FORMULA = "relapse ~ C(stage)*histology"
+
+
+@pytest.fixture
+def design(first_order):
+    return first_order
+
+
+@pytest.fixture
+def wilms():
+    return two_phase(tp.datasets.wilms(), "~ relapse + local_histology + stage", subset="sampled")
 
 
 def assert_same_fit(result, expected):
@@ -108,7 +124,7 @@ def test_firth_inference_equals_brglm2_and_logistf(design, r_values):
     ],
 )
 def test_wilms_equals_survey_and_osdesign(strata, method, options, errors):
-    design = tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled")
+    design = two_phase(tp.datasets.wilms(), strata, subset="sampled")
     result, expected = (
         tp.fit(WILMS_FORMULA, design, method=method, **options),
         WILMS[strata][method],
@@ -119,12 +135,12 @@ def test_wilms_equals_survey_and_osdesign(strata, method, options, errors):
 
 
 def test_wilms_published_values(wilms):
-    everyone = tp.TwoPhaseDesign(tp.datasets.wilms(complete=True), None, subset=np.ones(4088, bool))
+    everyone = two_phase(tp.datasets.wilms(complete=True), None, subset=np.ones(4088, bool))
     full = [-2.7066, 0.7679, 0.7747, 1.0506, 1.3104, 0.1477, 0.5942, 1.2619]
     assert tp.fit(WILMS_FORMULA, everyone).params.round(4).tolist() == full
     errors = [0.1080, 0.1462, 0.1512, 0.1749, 0.2817, 0.3693, 0.3522, 0.4416]
     assert tp.fit(WILMS_FORMULA, wilms, method="ml").bse.round(4).tolist() == errors
-    coarse = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    coarse = two_phase(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
     result = tp.fit(WILMS_FORMULA, coarse.calibrate("~ relapse*local_histology*C(stage)"))
     errors = [0.10878, 0.14729, 0.15212, 0.17905, 0.31757, 0.43432, 0.41231, 0.63187]
     assert result.bse.round(5).tolist() == errors
@@ -138,14 +154,14 @@ def test_wilms_published_values(wilms):
     ],
 )
 def test_leprosy_maximum_likelihood(strata, params, errors):
-    design = tp.TwoPhaseDesign(tp.datasets.leprosy(), strata, subset="sampled")
+    design = two_phase(tp.datasets.leprosy(), strata, subset="sampled")
     result = tp.fit("leprosy ~ I(100/(age + 7.5)**2) + scar", design, method="ml")
     assert result.params.round(4).tolist() == params
     assert result.bse.round(4).tolist() == errors
 
 
 def test_ohio_maximum_likelihood_under_a_wrong_model():
-    design = tp.TwoPhaseDesign(tp.datasets.ohio(), "~ death + age", subset="sampled")
+    design = two_phase(tp.datasets.ohio(), "~ death + age", subset="sampled")
     result = tp.fit("death ~ sex + race", design, method="ml")
     assert result.params.round(6).tolist() == [-5.173128, -1.849816, -0.139613]
     assert result.bse.round(6).tolist() == [0.067947, 0.132815, 0.393617]

@@ -170,12 +170,14 @@ def test_frequency_matching_recovers_the_population(cohort):
         tp.CaseControlDesign(sample, "y", 0.1, strata="~ z")
 
 
-def test_a_saturated_selection_model_is_the_stratified_design(cohort, design):
-    modelled = tp.SelectionModelDesign(cohort, "sampled ~ y*z")
+@pytest.mark.parametrize(("small_sample", "tolerance"), [(False, 0.01), (True, 0.02)])
+def test_a_saturated_selection_model_is_the_stratified_design(cohort, small_sample, tolerance):
+    modelled = tp.SelectionModelDesign(cohort, "sampled ~ y*z", small_sample=small_sample)
+    design = tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled", small_sample=small_sample)
     assert_allclose(modelled.weights, design.weights, rtol=1e-8)
     ours, theirs = (tp.fit("y ~ x + g", each) for each in (modelled, design))
     assert_allclose(ours.params, theirs.params, atol=1e-8)
-    assert_allclose(ours.bse, theirs.bse, rtol=0.01)  # n against n - 1 in each stratum
+    assert_allclose(ours.bse, theirs.bse, rtol=tolerance)  # n against n - 1 in each stratum
 
 
 def test_selection_model_refuses_a_group_that_cannot_be_sampled(cohort):

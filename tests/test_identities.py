@@ -80,7 +80,8 @@ def test_order_index_names_and_units_do_not_matter(options, frame, kind, power, 
 
 @given(cohorts(), st.sampled_from(["weighted", "prior", "ml", "none", "oversampling"]))
 def test_sampling_everyone_gives_the_ordinary_glm(frame, method):
-    result = tp.fit(FORMULA, DESIGNS["flag"](frame.assign(sampled=True)), method=method)
+    everyone = tp.TwoPhaseDesign(frame, "~ y + z", subset="y >= 0", small_sample=False)
+    result = tp.fit(FORMULA, everyone, method=method)
     kind = "nonrobust" if method in ("ml", "none") else "HC0"
     expected = smf.glm(FORMULA, frame, family=sm.families.Binomial()).fit(cov_type=kind, tol=1e-12)
     assert_allclose(result.params, expected.params, atol=1e-8)

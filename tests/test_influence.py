@@ -29,7 +29,8 @@ def people():
 
 
 def design_of(rows):
-    return tp.TwoPhaseDesign(rows, "~ y + z", counts=rows.groupby(["y", "z"])["w"].sum())
+    counts = rows.groupby(["y", "z"])["w"].sum()
+    return tp.TwoPhaseDesign(rows, "~ y + z", counts=counts, small_sample=False)
 
 
 def coefficients(formula, **options):
@@ -55,7 +56,8 @@ def roc_limits(design):
 
 
 ESTIMATORS = {
-    "mean": lambda d: d.mean("~ x + C(e)").estimate,
+    "mean": lambda d: d.mean("~ x").estimate,
+    "shares": lambda d: d.mean("~ C(e)").estimate,
     "total": lambda d: d.total("~ x").estimate,
     "mean of a subgroup": lambda d: d.mean("~ x", subset="e == 1").estimate,
     "logistic": coefficients("y ~ x + e"),
@@ -93,6 +95,8 @@ def test_influence_is_the_derivative_in_the_weights(name, monkeypatch):
         patch.setattr(Scheme, "variance", record)
         estimator(design_of(rows))
     influence = np.hstack(handed_over)
+    if name.startswith(("mean", "shares", "total")):  # each is handed over again, for se_phase_two
+        influence = influence[:, ::2]
     for row in range(1, len(distinct), 5):
         more, less = pd.concat([rows, rows.iloc[[row]]], ignore_index=True), rows.drop(row)
         change = np.subtract(estimator(design_of(more)), estimator(design_of(less)))

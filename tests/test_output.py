@@ -51,7 +51,7 @@ def test_every_format_has_the_same_numbers(wilms):
     for text in (summary.as_text(), summary.as_html(), summary.as_latex()):
         for part in (
             "1.45836",
-            "0.31780",
+            "0.32347",
             "relapse = 1",
             "two-phase",
             "Rows lost",
@@ -112,5 +112,5 @@ def test_a_failed_write_leaves_the_file(design, tmp_path, monkeypatch):
 
 def test_the_main_job(tmp_path):
     output = subprocess.check_output([sys.executable, "-m", "twophase"], cwd=tmp_path, text=True)
-    assert all(part in output for part in ("1.45836 (0.31780)", "1.37997", "1.31036", "4,088"))
+    assert all(part in output for part in ("1.45836 (0.32347)", "1.37997", "1.31036", "4,088"))
     assert "1.45836" in (tmp_path / "wilms-report.html").read_text(encoding="utf-8")

@@ -16,15 +16,17 @@ import twophase as tp
 COEFFICIENTS = [-3.6243409, 1.0986123]
 
 
-def fit(frame, formula="y ~ x", strata="~ y", **options):
-    return tp.fit(formula, tp.TwoPhaseDesign(frame, strata, subset="sampled"), **options)
+def fit(frame, formula="y ~ x", strata="~ y", small_sample=True, **options):
+    design = tp.TwoPhaseDesign(frame, strata, subset="sampled", small_sample=small_sample)
+    return tp.fit(formula, design, **options)
 
 
 def test_two_by_two_table(small):
-    result = fit(small)
+    result = fit(small, small_sample=False)
     assert_allclose([*result.params, result.bse["x"]], [*COEFFICIENTS, 0.4864313], atol=1e-7)
     assert result.df_resid == 77
-    assert_allclose(result.to_frame(exp=True).loc["x"], [3, 1.13883, 7.90283, 0.0267442], atol=1e-5)
+    ratios = result.to_frame(exp=True).loc["x"]
+    assert_allclose(ratios, [3, 1.13883, 7.90283, 0.0267442, 77], atol=1e-5)
     risks = result.predict(pd.DataFrame({"x": [0, np.nan, 1]}, index=[7, 8, 9]))
     assert risks.index.tolist() == [7, 8, 9]
     assert_allclose(risks, [0.025974, np.nan, 0.074074], atol=1e-6)
@@ -240,12 +242,11 @@ def test_likelihood_ratio_is_the_usual_one_when_everyone_is_sampled(cohort):
 @pytest.mark.parametrize("method", ["weighted", "prior", "ml"])
 def test_case_control_phase_one(cohort, method):
     def result(prevalence):
-        design = tp.TwoPhaseDesign(
-            cohort, "~ y + z", subset="sampled", outcome="y", prevalence=prevalence
-        )
+        options = {"outcome": "y", "prevalence": prevalence, "small_sample": False}
+        design = tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled", **options)
         return tp.fit("y ~ z", design, method=method)
 
-    plain, share = fit(cohort, "y ~ z", "~ y + z", method=method), cohort["y"].mean()
+    plain, share = fit(cohort, "y ~ z", "~ y + z", False, method=method), cohort["y"].mean()
     shift = special.logit(0.01) - special.logit(share)
     assert_allclose(result(0.01).params, plain.params + np.array([shift, 0]), atol=1e-7)
     fixed = 1 / cohort["y"].sum() + 1 / (1 - cohort["y"]).sum()
@@ -293,7 +294,7 @@ def test_a_log_binomial_fit_on_the_boundary_is_refused(cohort):
         fit(cohort, strata="~ z", family=sm.families.Binomial(sm.families.links.Log()))
 
 
-def test_standardised_risks(design, wilms):
+def test_standardised_risks(design):
     result = tp.fit("y ~ z + x", design)
     table = result.standardize("z").estimate
     risks = [
@@ -301,6 +302,8 @@ def test_standardised_risks(design, wilms):
     ]
     assert_allclose(table, [*risks, risks[1] - risks[0], risks[1] / risks[0]])
     # Without other terms they are the subgroups' means, standard errors included.
+    strata = "~ relapse + local_histology + stage"
+    wilms = tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled", small_sample=False)
     crude = tp.fit("relapse ~ histology", wilms).standardize("histology").to_frame().iloc[1, :2]
     assert_allclose(
         crude, wilms.mean("relapse", subset="histology == 'unfavorable'").to_frame().iloc[0, :2]
@@ -322,7 +325,9 @@ def test_statsmodels_names(wilms):
     result = tp.fit("relapse ~ C(stage) + histology", wilms)
     joint, single = result.f_test("histology"), result.t_test([[0, 0, 0, 0, 1]])
     assert joint.fvalue == pytest.approx(single.tvalue**2)
-    assert result.wald_test("C(stage)", use_f=False).fvalue == result.f_test("C(stage)").fvalue
+    stage, covariance = result.params[1:4], result.cov_params().iloc[1:4, 1:4]
+    chi2 = stage @ np.linalg.solve(covariance, stage)
+    assert result.wald_test("C(stage)", use_f=False).fvalue == pytest.approx(chi2 / 3)
     assert_allclose(single.conf_int(), result.conf_int().iloc[-1:])
     assert_allclose(result.fittedvalues, result.predict(wilms.data))
 
@@ -378,7 +383,7 @@ def test_summary_col(wilms):
         tp.fit("relapse ~ C(stage)*histology", wilms, method=m) for m in ("weighted", "prior")
     ]
     text = str(summary_col(results, stars=True, info_dict={"N": lambda r: r.nobs}))
-    assert all(part in text for part in ("1.4584***", "(0.3178)", "1.3800***", "1142"))
+    assert all(part in text for part in ("1.4584***", "(0.3235)", "1.3800***", "1142"))
 
 
 @pytest.mark.parametrize(
@@ -410,7 +415,7 @@ def test_a_long_and_wide_fit_equals_statsmodels():
     frame = pd.DataFrame(rng.normal(size=(5000, 40))).add_prefix("x")
     formula = "y ~ " + " + ".join(frame.columns)
     frame = frame.assign(y=1 * (rng.random(5000) < 0.3), sampled=True)
-    ours = fit(frame, formula)
+    ours = fit(frame, formula, small_sample=False)
     theirs = smf.glm(formula, frame, family=sm.families.Binomial()).fit(cov_type="HC0")
     assert_allclose(ours.cov_params(), theirs.cov_params(), atol=1e-9)
 
@@ -428,4 +433,4 @@ def test_a_stratum_id_that_encodes_the_outcome(cohort):
     assert design.bias("y").kind == "complete"
     # The shift undoes the outcome's part of the selection, and weights undo the rest.
     prior, weighted = (tp.fit("y ~ z", design, method=m) for m in ("prior", "weighted"))
-    assert_allclose(prior.to_frame(), weighted.to_frame(), rtol=0.05)
+    assert_allclose(prior.to_frame(), weighted.to_frame(), rtol=0.05, atol=1e-20)

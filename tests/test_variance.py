@@ -136,7 +136,8 @@ def test_calibration_leaves_the_variance_of_the_residuals():
     frame = pd.DataFrame(
         {"v": [1.0, 3, 10, 14, 18] + [0] * 7, "g": [0, 0, 1, 1, 1] + [0] * 6 + [1]}
     )
-    design = tp.TwoPhaseDesign(frame, None, subset="v > 0").calibrate("~ g", method="linear")
+    design = tp.TwoPhaseDesign(frame, None, subset="v > 0", small_sample=False)
+    design = design.calibrate("~ g", method="linear")
     weighted_residuals = np.array([-1 * 4, 1 * 4, -4 * 4 / 3, 0, 4 * 4 / 3])
     expected = (1 - 5 / 12) * 5 / 4 * np.sum(weighted_residuals**2)
     assert_allclose(total_and_subsampling_variance(design), [8 * 2 + 4 * 14, expected])

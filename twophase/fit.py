@@ -145,7 +145,7 @@ def fit(
     >>> strata = "~ relapse + local_histology + stage"
     >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), strata, subset="sampled")
     >>> result = tp.fit("relapse ~ C(stage)*histology", design=d)
-    >>> print(round(result.bse["histology[T.unfavorable]"], 5))
-    0.3178
+    >>> print(round(result.params["histology[T.unfavorable]"], 5))
+    1.45836
     """
     return model_class(method, learner)(formula, design, learner=learner, **options).fit()

@@ -74,6 +74,7 @@ class Design(Tabular):
         facts = [
             ("Design", parts.description),
             *parts.facts,
+            parts.scheme.variance_fact,
             ("Weights", f"{weights.min():.4g} to {weights.max():.4g}"),
             ("Effective size", f"{self.effective_size:,.1f} (Kish)"),
         ]

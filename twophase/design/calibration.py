@@ -54,7 +54,8 @@ def calibrated(
     if isinstance(base, Calibrated):
         auxiliaries, base = _joined(base.auxiliaries, auxiliaries), base.base
         description = f"{parts.calibration}, and {description}"
-    return replace(parts.scheme, phase_two=Calibrated(base, auxiliaries, method)), description
+    phase_two = Calibrated(base, auxiliaries, method, parts.scheme.small_sample)
+    return replace(parts.scheme, phase_two=phase_two), description
 
 
 def _matrix(text: str, frame: pd.DataFrame) -> tuple[list[str], Array]:

@@ -40,6 +40,8 @@ class CaseControlDesign(Design):
         cases are taken to be sampled at one rate in all strata, as frequency matching implies.
     event : optional
         The label of a case, where that is unclear.
+    small_sample : bool
+        False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
     Examples
     --------
@@ -60,6 +62,7 @@ class CaseControlDesign(Design):
         strata: str | Sequence[str] | None = None,
         population: Any = None,
         event: Any = None,
+        small_sample: bool = True,
     ) -> None:
         frame = study_frame(sample, "sample")
         column_of(frame, outcome)
@@ -106,7 +109,7 @@ class CaseControlDesign(Design):
             "frequency-matched case-control" if matching.variables else "case-control",
             frame,
             cells_of,
-            Scheme(draw),
+            Scheme(draw, small_sample=small_sample),
             unknown if population is None else group_sums(weights, cells, len(cells_of)),
             cells_of.variables,
             has_totals=population is not None,

@@ -1,18 +1,23 @@
 """Population means and totals."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
+from twophase.arrays import Array
 from twophase.checks import OptionError
-from twophase.data.columns import Coded, Column
+from twophase.data.columns import Coded, Columns
 from twophase.design.domain import Domain, select
 from twophase.design.parts import DesignParts
+from twophase.design.shares import Condition, population_share
+from twophase.design.strata import separates
 from twophase.formula.coding import check_size, indicator_coding
 from twophase.formula.encoder import checked_factor, evaluate
 from twophase.formula.formula import Formula, fitted_rows
-from twophase.inference.estimates import Estimates
+from twophase.inference.estimates import Estimate, Estimates
+from twophase.inference.influence import Influence, Linearised, weighted_mean
 
 
 def describe(
@@ -30,52 +35,58 @@ def describe(
         raise ValueError('Name at least one variable, as in "~ age".')
     columns, subgroup = formula.read(parts.data), parts.subgroup(subset)
     notes: list[str] = []
-    tables, df = [], np.inf
+    rows: dict[str, Estimate] = {}
+    subsampling = []
     for term in filter(None, formula.terms):
         own = {name: columns[name] for code in term for name in formula.factors[code].columns}
-        domain = select(parts.scheme, own, subgroup, missing)
-        own = fitted_rows(own, domain.rows)
-        values = {code: evaluate(formula.factors[code], own)[0] for code in term}
-        tables.append(_estimate(term, values, domain, total))
+        domain = select(parts.scheme, parts.strata, own, subgroup, missing)
         notes += domain.notes
-        if domain.df:
-            df = min(df, domain.df)
-    frame = pd.concat(tables)
+        is_of_strata = parts.strata.column_names.issuperset(own)
+        for name, values in _columns(term, formula, own, domain):
+            linearised = _total(values * scale, domain) if total else _mean(values, domain)
+            if not total and np.all((values == 0) | (values == 1)):
+                hits = Condition(values == 1, is_of_strata and separates(domain.cells, values))
+                rows[name] = population_share(domain, hits, Condition(values >= 0, True))
+            else:
+                rows[name] = domain.estimate(linearised)
+            if parts.has_phase_one:
+                subsampling.append(_subsampling_error(linearised, domain))
+    title = "Population totals" if total else "Population means"
+    extra = {"se_phase_two": subsampling} if parts.has_phase_one else {}
     return Estimates(
-        "Population totals" if total else "Population means",
-        frame["estimate"] * scale,
-        frame["se"] * scale,
-        df,
-        list(frame["scale"]),
-        {"se_phase_two": frame["se_phase_two"] * scale} if parts.has_phase_one else {},
-        [("Design", parts.description)],
-        notes,
+        title, rows, [("Design", parts.description), parts.scheme.variance_fact], notes, extra
     )
 
 
-def _estimate(
-    term: tuple[str, ...], values: dict[str, Column], domain: Domain, total: bool
-) -> pd.DataFrame:
+def _columns(
+    term: tuple[str, ...], formula: Formula, columns: Columns, domain: Domain
+) -> Iterator[tuple[str, Array]]:
+    """A number, or an indicator for each level of a factor."""
+    columns = fitted_rows(columns, domain.rows)
+    values = {code: evaluate(formula.factors[code], columns)[0] for code in term}
     values = {c: checked_factor(v, c) if isinstance(v, Coded) else v for c, v in values.items()}
     check_size([term], values, len(domain))
     coding = indicator_coding([term], values, every_level=True)
-    x = coding.build(values, len(domain))
-    estimate, influence = domain.weights @ x, x
-    if not total:
-        estimate /= domain.weights.sum()
-        influence = (x - estimate) / domain.weights.sum()
-    variance = domain.variance(influence)
-    whole, subsampling = np.maximum(variance.total.diagonal(), 0), variance.phase_two.diagonal()
+    return zip(coding.names, coding.build(values, len(domain)).T, strict=True)
+
+
+def _mean(values: Array, domain: Domain) -> Linearised:
+    mean, weights = weighted_mean(values, domain.weights), domain.weights
+    # The design's n/(n - 1) already allows for a row's share of the whole sample.
+    of_whole = np.minimum(weights / domain.scheme.weights.sum(), 0.5)
+    leverage = 1 - (1 - weights / weights.sum()) / (1 - of_whole)
+    return replace(mean, influence=Influence(mean.influence.values, leverage, np.ones(len(values))))
+
+
+def _total(values: Array, domain: Domain) -> Linearised:
+    return Linearised(float(domain.weights @ values), Influence(values))
+
+
+def _subsampling_error(linearised: Linearised, domain: Domain) -> float:
+    variance = domain.variance(linearised.influence.values)
     # For a variable that is known for everyone, what is left is rounding error.
-    subsampling = np.where(subsampling > 1e-20 * whole, subsampling, 0)
-    is_share = not total and all(isinstance(value, Coded) for value in values.values())
-    columns = {
-        "estimate": estimate,
-        "se": np.sqrt(whole),
-        "se_phase_two": np.sqrt(subsampling),
-        "scale": "logit" if is_share else "plain",
-    }
-    return pd.DataFrame(columns, index=list(coding.names))
+    subsampling = variance.phase_two.item()
+    return float(np.sqrt(subsampling)) if subsampling > 1e-20 * variance.total.item() else 0.0
 
 
 def _population_scale(parts: DesignParts, population: float | None) -> float:

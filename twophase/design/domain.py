@@ -1,6 +1,6 @@
 """The rows that one analysis uses, with the design's variance for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,11 @@ from twophase.arrays import Array
 from twophase.checks import choose, counted, warn
 from twophase.data.columns import Columns, is_missing
 from twophase.design.schemes.scheme import Scheme, Variance
+from twophase.design.small_sample import small_sample_covariance
+from twophase.design.strata import Strata
+from twophase.inference.covariance import Covariance
+from twophase.inference.estimates import Estimate
+from twophase.inference.influence import Influence, Linearised, Redrawn
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,7 @@ class Domain:
     """
 
     scheme: Scheme
+    strata: Strata
     rows: Array
     used: Array | slice
     lost: str = ""
@@ -55,7 +61,8 @@ class Domain:
         """Rows less cells, as in R's survey."""
         return len(self) - int(np.count_nonzero(np.bincount(self.cells)))
 
-    def _padded(self, influence: Array) -> Array:
+    def padded(self, influence: Array) -> Array:
+        """As columns, with 0 for the rows outside the subgroup."""
         influence = influence.reshape(len(self), -1)
         if not self.is_subgroup:
             return influence
@@ -65,23 +72,53 @@ class Domain:
 
     def variance(self, influence: Array) -> Variance:
         """The covariance of estimators whose errors are the weighted sums of these columns."""
-        return self.scheme.variance(self._padded(influence))
+        return self.scheme.variance(self.padded(influence))
 
     def phase_one(self, influence: Array) -> Array:
         """That covariance, had everyone been measured."""
-        weighted = self._padded(influence) * self.scheme.weights[:, None]
+        weighted = self.padded(influence) * self.scheme.weights[:, None]
         return self.scheme.phase_one.variance(weighted, self.scheme.phase_two)
 
     def require_variance(self) -> None:
         """Raise the design's error if it has too few rows for a variance."""
         self.variance(np.ones(len(self)))
 
-    def covariance(self, influence: Array) -> Array:
-        return self.variance(influence).total
+    def covariance(self, influence: Influence, fitted: int = 1) -> Covariance:
+        """With degrees of freedom, for estimates that come from `fitted` coefficients."""
+        scheme = self.scheme
+        if not scheme.small_sample or np.isnan(influence.values.sum()):
+            return Covariance(self.variance(influence.values).total, self.df + 1 - fitted)
+        whole_df = len(scheme.cells) - int(np.count_nonzero(np.bincount(scheme.cells)))
+        most_df = max(min(whole_df + 1, len(self)) - fitted, 1)
+        return small_sample_covariance(scheme, self._padded_influence(influence), most_df)
+
+    def _padded_influence(self, influence: Influence) -> Influence:
+        leverage = self.padded(np.broadcast_to(influence.leverage, len(self)))[:, 0]
+        spread = None if influence.spread is None else self.padded(influence.spread)
+        redrawn = influence.redrawn
+        if redrawn is not None:
+            redrawn = replace(redrawn, values=redrawn.values.reshape(2, len(self), -1))
+        if redrawn is not None and self.is_subgroup:
+            # Rows outside stay in their cells, and count for nothing under either outcome.
+            chances, weights = (
+                self.padded(each.T).T for each in (redrawn.chances, redrawn.weights)
+            )
+            chances[0] = 1 - chances[1]
+            cells = np.array([self.scheme.cells, self.scheme.cells])
+            cells[:, self.used] = redrawn.cells
+            values = np.array([self.padded(each) for each in redrawn.values])
+            observed = self.padded(redrawn.observed)[:, 0].astype(np.intp)
+            redrawn = Redrawn(chances, weights, cells, values, observed, redrawn.share)
+        return Influence(self.padded(influence.values), leverage, spread, redrawn)
+
+    def estimate(self, linearised: Linearised, fitted: int = 1) -> Estimate:
+        """With its standard error and degrees of freedom."""
+        return Estimate.of(linearised, self.covariance(linearised.influence, fitted))
 
 
 def select(
     scheme: Scheme,
+    strata: Strata,
     columns: Columns,
     subgroup: tuple[Array, Array] | None = None,
     missing: str = "drop",
@@ -122,5 +159,5 @@ def select(
             "recomputed. This assumes that they are like the rest of their stratum."
         )
     if inside.all():
-        return Domain(scheme, rows, slice(None), note)
-    return Domain(scheme, rows[inside], np.flatnonzero(inside), note)
+        return Domain(scheme, strata, rows, slice(None), note)
+    return Domain(scheme, strata, rows[inside], np.flatnonzero(inside), note)

@@ -76,4 +76,4 @@ class DesignParts:
         return read_flag(flag, self.data)
 
     def select(self, columns: Columns, subset: Any = None, missing: str = "drop") -> Domain:
-        return select(self.scheme, columns, self.subgroup(subset), missing)
+        return select(self.scheme, self.strata, columns, self.subgroup(subset), missing)

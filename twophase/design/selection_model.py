@@ -29,6 +29,8 @@ class SelectionModelDesign(Design):
     cohort : DataFrame
     formula : str
         The flag and everything that selection depended on, as in ``"sampled ~ y + age"``.
+    small_sample : bool
+        False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
     Examples
     --------
@@ -39,7 +41,7 @@ class SelectionModelDesign(Design):
     """
 
     @lists_options
-    def __init__(self, cohort: Any, formula: str) -> None:
+    def __init__(self, cohort: Any, formula: str, *, small_sample: bool = True) -> None:
         frame = study_frame(cohort, "cohort")
         model, flag = Formula.two_sided(formula, frame.columns)
         if model.offsets:
@@ -55,7 +57,7 @@ class SelectionModelDesign(Design):
             f"selection model {formula}",
             frame.take(rows),
             stratify(frame.iloc[:1], None)[0],
-            Scheme(ModelledSelection(basis, rows, encoder.coding)),
+            Scheme(ModelledSelection(basis, rows, encoder.coding), small_sample=small_sample),
             np.array([len(frame)]),
             tuple(model.factors.values()),
             Cohort(frame, rows),

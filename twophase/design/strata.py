@@ -33,6 +33,10 @@ class Strata:
     def names(self) -> list[str]:
         return [variable.name for variable in self.variables]
 
+    @property
+    def column_names(self) -> set[str]:
+        return {name for variable in self.variables for name in variable.columns}
+
     @cached_property
     def index(self) -> pd.Index:
         if not self.variables:

@@ -43,6 +43,8 @@ class TwoPhaseDesign(Design):
         With `outcome`: the population's share of cases.
     event : optional
         With `outcome`: the label of a case, where that is unclear.
+    small_sample : bool
+        False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class TwoPhaseDesign(Design):
         outcome: str | None = None,
         prevalence: float | None = None,
         event: Any = None,
+        small_sample: bool = True,
     ) -> None:
         if (subset is None) == (counts is None):
             raise OptionError(
@@ -80,7 +83,7 @@ class TwoPhaseDesign(Design):
             parts = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), None)
         if (outcome, prevalence, event) != (None, None, None):
             parts = _outcome_sampled(parts, cells, outcome, prevalence, event)
-        self._parts = parts
+        self._parts = replace(parts, scheme=replace(parts.scheme, small_sample=small_sample))
 
     @property
     def id_column(self) -> str | None:
@@ -132,13 +135,16 @@ def drawn_design(
     latest: Array,
     id_column: str | None,
     facts: tuple[tuple[str, str], ...],
+    small_sample: bool,
 ) -> TwoPhaseDesign:
     """The design of a sample that `draw` has just taken from a stratified cohort."""
     design = TwoPhaseDesign.__new__(TwoPhaseDesign)
     if id_column is not None:
         unique_ids(cohort, id_column, "the cohort")
     design._latest, design._id_column = latest, id_column
-    design._parts = replace(_from_cohort(cohort, strata, cells, np.flatnonzero(flag)), facts=facts)
+    parts = _from_cohort(cohort, strata, cells, np.flatnonzero(flag))
+    scheme = replace(parts.scheme, small_sample=small_sample)
+    design._parts = replace(parts, scheme=scheme, facts=facts)
     return design
 
 

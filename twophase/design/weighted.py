@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from twophase.arrays import group_sums
-from twophase.checks import OptionError, listing, lists_options
+from twophase.checks import OptionError, choose, listing, lists_options
 from twophase.data.columns import read_numbers
 from twophase.data.frames import aligned, study_frame
 from twophase.design.base import Design
 from twophase.design.parts import DesignParts
-from twophase.design.schemes.scheme import Scheme
+from twophase.design.schemes.scheme import FixedPopulation, PhaseOne, Scheme
 from twophase.design.schemes.stratified import StratifiedDraw
-from twophase.design.strata import stratify
+from twophase.design.strata import separates, stratify
 
 
 class WeightedDesign(Design):
     """Rows with known selection probabilities or sampling weights.
 
-    R: ``survey::svydesign(~1, probs=, strata=)``.
+    R: ``survey::svydesign(~1, probs=, strata=, fpc=)``.
 
     Parameters
     ----------
@@ -28,6 +28,11 @@ class WeightedDesign(Design):
         One of them: each row's probability of selection, or its inverse.
     strata : str or list of str, optional
         Groups from which fixed numbers were drawn, and whose sizes are known.
+    fpc : bool
+        Estimate for this very population, from which each stratum's rows were drawn without
+        replacement at one rate. By default the population is taken as unlimited.
+    small_sample : bool
+        False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
     Examples
     --------
@@ -45,6 +50,8 @@ class WeightedDesign(Design):
         *,
         weights: Any = None,
         strata: str | Sequence[str] | None = None,
+        fpc: bool = False,
+        small_sample: bool = True,
     ) -> None:
         if (probs is None) == (weights is None):
             raise OptionError("Pass one of probs= (selection probabilities) and weights=.")
@@ -63,12 +70,20 @@ class WeightedDesign(Design):
         sizes = group_sums(inverse, cells, len(cells_of))
         # A stratum of one row that was certain to be drawn is fully sampled.
         fractions = np.where((sizes == 1) & (np.bincount(cells) == 1), 1.0, 0.0)
+        phase_one = PhaseOne()
+        if choose("fpc", fpc, (False, True)):
+            if inverse.min() < 1 or not separates(cells, inverse):
+                raise ValueError(
+                    f"fpc=True needs one sampling rate in each stratum, but {name!r} varies within "
+                    "a stratum or gives a weight below 1. Name the strata, or leave fpc out."
+                )
+            fractions, phase_one = np.bincount(cells) / sizes, FixedPopulation()
         note = "cohort is the sum of the weights, unless one below 1 shows them to be relative."
         self._parts = DesignParts(
             "known weights",
             frame,
             cells_of,
-            Scheme(StratifiedDraw(cells_of, cells, inverse, fractions)),
+            Scheme(StratifiedDraw(cells_of, cells, inverse, fractions), phase_one, small_sample),
             sizes if inverse.min() >= 1 else sizes * np.nan,
             cells_of.variables or None,
             notes=(note,),

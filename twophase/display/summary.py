@@ -41,6 +41,8 @@ def format_number(value: Any, column: str = "", fixed: bool = False) -> str:
     number = float(value)
     if isinstance(value, numbers.Integral):
         return f"{int(number):,}"
+    if column in ("df", "df_denom"):
+        return f"{number:,.0f}" if number >= 100 or number.is_integer() else f"{number:.1f}"
     if column.startswith(("P>", "pvalue")):
         return "<0.0001" if number < 0.0001 else f"{number:.4f}"
     fixed &= column not in ("se", "std err", "weight", "probability")

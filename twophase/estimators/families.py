@@ -34,6 +34,10 @@ class Logistic:
         """The mean as users get it. A log link can pass 1 beyond the fitted rows; a risk cannot."""
         return np.clip(self.mean(eta), 0, 1) if self.is_binary else self.mean(eta)
 
+    def within_range(self, limits: Array, eta: Array) -> Array:
+        """Each row's limits for its linear predictor, cut off where the mean's range ends."""
+        return limits
+
     def link(self, mean: Any) -> Any:
         return special.logit(mean)
 
@@ -77,6 +81,13 @@ class Family(Logistic):
     def mean(self, eta: Array) -> Array:
         with np.errstate(all="ignore"):
             return self.family.link.inverse(eta)
+
+    def within_range(self, limits: Array, eta: Array) -> Array:
+        power = getattr(self.family.link, "power", None)
+        if power is None or (power == 1 and self.name == "Gaussian"):
+            return limits
+        # At 0 the mean is 0 or infinite, and past it the link gives nothing or folds back.
+        return np.where(limits * eta[:, None] < 0, np.copysign(0, eta)[:, None], limits)
 
     def link(self, mean: Any) -> Any:
         return self.family.link(np.asarray(mean))

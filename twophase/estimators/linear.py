@@ -40,11 +40,11 @@ def scaled_eigen(matrix: Array) -> tuple[Array, Array, Array]:
     return scale, values, vectors
 
 
-def quadratic_form(effect: Array, covariance: Array) -> tuple[float, int]:
-    """Wald's statistic and the rank behind it."""
+def whitener(covariance: Array) -> Array:
+    """W with W'VW = I, and a column for each direction in which V is not 0."""
     scale, values, vectors = scaled_eigen(covariance)
     keep = values > 1e-12 * max(values[-1], 1.0)
-    return float(np.sum((vectors.T @ (effect * scale))[keep] ** 2 / values[keep])), int(keep.sum())
+    return vectors[:, keep] * scale[:, None] / np.sqrt(values[keep])
 
 
 def row_variances(x: Array, covariance: Array) -> Array:

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from twophase.arrays import Array, cross_product, group_sums
+from twophase.arrays import Array, cross_product, group_sums, ratio
 from twophase.checks import FitError, listing
-from twophase.estimators.linear import solve
+from twophase.estimators.linear import invert, row_variances, solve
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Auxiliaries:
             return values
         size = len(self.group_totals)
         sums = group_sums(values * weights[:, None], self.groups, size)
-        return values - (sums / group_sums(weights, self.groups, size)[:, None])[self.groups]
+        return values - ratio(sums, group_sums(weights, self.groups, size)[:, None])[self.groups]
 
     def _regressors(self, weights: Array) -> Array:
         centred = self.centred(self.values, weights)
@@ -44,6 +44,11 @@ class Auxiliaries:
         """What a weighted regression on the auxiliaries leaves of z."""
         v, z = self._regressors(weights), self.centred(z, weights)
         return z - v @ solve(cross_product(v, weights), (v.T * weights) @ z)
+
+    def leverage(self, weights: Array, cells: Array) -> Array:
+        """Each row's in that regression, beyond its cell's mean."""
+        v = replace(self, groups=cells, group_totals=np.bincount(cells))._regressors(weights)
+        return weights * row_variances(v, invert(cross_product(v, weights)))
 
     def _rescaled(self, weights: Array) -> Array:
         if self.groups is None:

@@ -46,10 +46,6 @@ class ModelData(ModelMatrix):
     is_binary: bool
 
     @property
-    def stratum_columns(self) -> set[str]:
-        return {name for variable in self.strata.variables for name in variable.columns}
-
-    @property
     def rarer_class(self) -> int:
         """The number of cases or of controls, whichever is smaller."""
         return int(min(self.y.sum(), len(self) - self.y.sum()))

@@ -7,8 +7,9 @@ from twophase.checks import OptionError, choose, resolve_seed, whole_number
 from twophase.data.columns import take
 from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
-from twophase.inference.estimates import Estimates, Linearised, averaged, weighted_mean
-from twophase.metrics.ranking import auc_influence
+from twophase.inference.estimates import Estimates
+from twophase.inference.influence import Linearised, averaged, weighted_mean
+from twophase.metrics.ranking import linearised_auc
 from twophase.parallel import child_seed, random_stream
 
 
@@ -33,18 +34,16 @@ def permutation_importance(
 
     def loss(risk: Array) -> Linearised:
         if metric == "auc":  # the share of pairs in the wrong order
-            return Linearised(*auc_influence(data.y == 0, risk, data.weights))
+            return linearised_auc(data.y == 0, risk, data.weights)
         return weighted_mean((data.y - risk) ** 2, data.weights)
 
     before = loss(intact)
     rises = {name: averaged(map(loss, risks)) - before for name, risks in shuffled.items()}
-    table = Estimates.of(
+    order = sorted(rises, key=lambda name: -rises[name].estimate)
+    return Estimates(
         "Fall in AUC when shuffled" if metric == "auc" else "Rise in Brier score when shuffled",
-        dict(sorted(rises.items(), key=lambda pair: -pair[1].estimate)),
-        model.domain.covariance,
-        model.domain.df,
-        facts=[("Held out", f"{folds} folds, {repeats} shuffles"), ("Seed", str(seed))],
-        notes=["The intervals treat the fitted models as fixed."],
+        {name: model.domain.estimate(rises[name]) for name in order},
+        [("Held out", f"{folds} folds, {repeats} shuffles"), ("Seed", str(seed))],
+        ["The intervals treat the fitted models as fixed."],
+        label="predictor",
     )
-    table.estimate.index.name = "predictor"
-    return table

@@ -11,11 +11,11 @@ from twophase.arrays import Array
 from twophase.checks import OptionError, choose
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Table
-from twophase.estimators.linear import quadratic_form, row_variances
 from twophase.estimators.separation import Separation
 from twophase.formula.coding import Coding
 from twophase.formula.constraints import read_constraints
-from twophase.inference.estimates import Contrasts
+from twophase.inference.covariance import Covariance
+from twophase.inference.estimates import Contrasts, Estimate
 from twophase.inference.intervals import interval, upper_tail
 from twophase.inference.joint_test import Test
 
@@ -40,16 +40,17 @@ class Coefficients:
         self.df_model = len(values) - ("Intercept" in coding.names)
 
     @abstractmethod
-    def _estimate_covariance(self) -> Array:
+    def _estimate_covariance(self) -> Covariance:
         """That of the working coefficients. Some designs give estimates but no variance."""
 
     @cached_property
-    def _covariance(self) -> Array:
+    def _covariance(self) -> Covariance:
         return self._estimate_covariance()
 
-    @property
-    def _df(self) -> float:
-        return self.df_resid if self.use_t else np.inf
+    @cached_property
+    def _df(self) -> Array:
+        df = self._covariance.df(self._transform)
+        return np.where(np.isnan(self._errors(self._transform)), np.nan, df)
 
     def _is_infinite(self, contrasts: Array) -> Array:
         if self._separation is None:
@@ -61,8 +62,7 @@ class Coefficients:
         return np.where(self._is_infinite(contrasts), np.copysign(np.inf, effects), effects)
 
     def _errors(self, contrasts: Array) -> Array:
-        errors = np.sqrt(row_variances(contrasts, self._covariance))
-        return np.where(self._is_infinite(contrasts), np.nan, errors)
+        return np.where(self._is_infinite(contrasts), np.nan, self._covariance.errors(contrasts))
 
     def _constraints(self, hypothesis: Any) -> tuple[Array, Array, list[str]]:
         matrix, values, labels = read_constraints(hypothesis, self._coding)
@@ -77,6 +77,11 @@ class Coefficients:
         return pd.Series(self._errors(self._transform), self._names)
 
     @property
+    def df(self) -> pd.Series:
+        """The degrees of freedom of each coefficient's test and interval."""
+        return pd.Series(self._df, self._names, copy=True)
+
+    @property
     def tvalues(self) -> pd.Series:
         return self.params / self.bse
 
@@ -86,8 +91,9 @@ class Coefficients:
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the coefficients."""
-        covariance = self._transform @ self._covariance @ self._transform.T
-        covariance[self._infinite] = covariance[:, self._infinite] = np.nan
+        covariance = self._transform @ self._covariance.matrix @ self._transform.T
+        undefined = np.isnan(self._errors(self._transform))
+        covariance[undefined] = covariance[:, undefined] = np.nan
         return pd.DataFrame(covariance, self._names, self._names)
 
     def conf_int(self, alpha: float = 0.05, *, method: str | None = None) -> pd.DataFrame:
@@ -99,8 +105,12 @@ class Coefficients:
     def t_test(self, r_matrix: Any) -> Contrasts:
         """Test linear combinations one by one: text such as ``"x1 = x2"``, or rows of a matrix."""
         contrasts, values, labels = self._constraints(r_matrix)
-        effects, errors = (pd.Series(f(contrasts), labels) for f in (self._effects, self._errors))
-        return Contrasts("Linear contrasts", effects, errors, self._df, null=values)
+        df = np.broadcast_to(self._covariance.df(contrasts), len(contrasts))
+        estimates = map(Estimate, self._effects(contrasts), self._errors(contrasts), df)
+        rows = dict(zip(labels, estimates, strict=True))
+        if len(rows) < len(labels):
+            raise ValueError("A hypothesis is given twice. Drop the repeat.")
+        return Contrasts("Linear contrasts", rows, null=values)
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Test:
         """Test linear combinations jointly. Takes what `t_test` does, or the name of a term.
@@ -108,13 +118,14 @@ class Coefficients:
         `scalar` is there for code written for statsmodels; results are always scalars.
         """
         contrasts, values, labels = self._constraints(r_matrix)
-        chi2, rank = np.nan, len(contrasts)
-        if not np.isnan(self._errors(contrasts)).any():
-            covariance = contrasts @ self._covariance @ contrasts.T
-            chi2, rank = quadratic_form(contrasts @ self._values - values, covariance)
-        use_f = self.use_t if use_f is None else use_f
+        covariance, use_f = self._covariance, self.use_t if use_f is None else use_f
+        if not use_f or not self.use_t:
+            covariance = Covariance(covariance.matrix, self.df_resid if use_f else np.inf)
+        gaps = np.where(
+            np.isnan(self._errors(contrasts)), np.nan, contrasts @ self._values - values
+        )
         facts = [("Hypothesis", ", ".join(labels))]
-        return Test.from_chi2("Wald test", chi2, rank, self.df_resid if use_f else np.inf, facts)
+        return Test.wald("Wald test", gaps, contrasts, covariance, facts)
 
     def f_test(self, r_matrix: Any) -> Test:
         """`wald_test` in its F form."""
@@ -136,14 +147,15 @@ class Coefficients:
     def to_frame(self, exp: bool = False, *, alpha: float = 0.05) -> pd.DataFrame:
         """The coefficient table. With ``exp=True``, odds, risk or rate ratios."""
         limits = self.conf_int(alpha).set_axis(["lower", "upper"], axis=1)
+        df = {"df": self.df} if self.use_t else {}
         if not exp:
             columns = {"estimate": self.params, "se": self.bse, "statistic": self.tvalues}
-            return pd.DataFrame({**columns, "pvalue": self.pvalues, **limits})
+            return pd.DataFrame({**columns, "pvalue": self.pvalues, **limits, **df})
         if self.ratio_name is None:
             raise OptionError("exp=True gives ratios only under a logit or log link.")
         with np.errstate(over="ignore"):
             ratios = np.exp(pd.DataFrame({self.ratio_name: self.params, **limits}))
-        return ratios.assign(pvalue=self.pvalues)
+        return ratios.assign(pvalue=self.pvalues, **df)
 
     def _summary_table(self, alpha: float, exp: bool) -> pd.DataFrame:
         letter = "t" if self.use_t else "z"

@@ -1,46 +1,51 @@
 """Estimates with their standard errors and intervals."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
+from twophase.checks import listing
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
+from twophase.inference.covariance import Covariance
+from twophase.inference.influence import Linearised
 from twophase.inference.intervals import interval, upper_tail
+from twophase.inference.proportions import Proportion
+
+DECIDING = 0.5  # of a variance, which three rows must hold for the summary to say so
 
 
-class Linearised(NamedTuple):
-    """An estimate whose error is the weighted sum of its influence values.
+@dataclass(frozen=True)
+class Estimate:
+    """One estimate. Its limits are a `proportion`'s, or else t's on its `scale`."""
 
-    `scale` is that on which its interval is symmetric: "plain", "log" or "logit".
-    """
-
-    estimate: float
-    influence: Array
+    value: float
+    se: float
+    df: float
     scale: str = "plain"
+    proportion: Proportion | None = None
+    deciding_share: float = 0.0
 
-    def __sub__(self, other: "Linearised") -> "Linearised":
-        return Linearised(self.estimate - other.estimate, self.influence - other.influence)
+    @classmethod
+    def of(cls, linearised: Linearised, covariance: Covariance) -> "Estimate":
+        itself, (first, second) = np.ones((1, 1)), linearised.fold_effects
+        se = np.sqrt(covariance.errors(itself).item() ** 2 + max(first @ second, 0))
+        df, share = np.asarray(covariance.df(itself)).item(), covariance.deciding_share(itself)
+        return cls(linearised.estimate, float(se), df, linearised.scale, None, share.item())
 
-    def __truediv__(self, other: "Linearised") -> "Linearised":
-        ratio = self.estimate / other.estimate
-        return Linearised(ratio, (self.influence - ratio * other.influence) / other.estimate, "log")
+    def limits(self, alpha: float = 0.05) -> tuple[float, float]:
+        if self.proportion is not None:
+            return self.proportion.limits(alpha)
+        lower, upper = interval(self.value, self.se, self.df, alpha, self.scale).tolist()
+        return lower, upper
 
-
-def averaged(repeats: Iterable[Linearised]) -> Linearised:
-    """The mean of estimates from the same rows."""
-    estimates, influences, scales = zip(*repeats, strict=True)
-    return Linearised(float(np.mean(estimates)), np.mean(influences, axis=0), scales[0])
-
-
-def weighted_mean(values: Array, weights: Array, scale: str = "plain") -> Linearised:
-    total = weights.sum()
-    mean = float(weights @ values / total)
-    return Linearised(mean, (values - mean) / total, scale)
+    def to_row(self, alpha: float = 0.05) -> dict[str, float]:
+        lower, upper = self.limits(alpha)
+        return {"estimate": self.value, "se": self.se, "lower": lower, "upper": upper}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -50,49 +55,54 @@ class Estimates(Tabular):
     Attributes
     ----------
     estimate, se : Series
-    df : float
-        Degrees of freedom of the intervals; infinite for normal ones.
+    df : Series
+        The degrees of freedom of each interval. They are infinite for a normal one, and NaN for
+        a proportion, whose limits are not t's.
     """
 
     title: str
-    estimate: pd.Series
-    se: pd.Series
-    df: float
-    scale: str | Sequence[str] = "plain"
-    extra: dict[str, Any] = field(default_factory=dict)
+    rows: Mapping[Any, Estimate]
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    extra: dict[str, Any] = field(default_factory=dict)
+    label: str | None = None  # of the index
 
-    @classmethod
-    def of(
-        cls,
-        title: str,
-        named: Mapping[Any, Linearised],
-        covariance: Callable[[Array], Array],
-        df: float,
-        **text: Any,
-    ) -> "Estimates":
-        """From influence values, and a design's way to turn them into a covariance."""
-        estimates, influences, scales = zip(*named.values(), strict=True)
-        errors = np.sqrt(np.maximum(covariance(np.array(influences).T).diagonal(), 0))
-        index = pd.Index(list(named))
-        return cls(title, pd.Series(estimates, index), pd.Series(errors, index), df, scales, **text)
+    def _series(self, name: str) -> pd.Series:
+        index = pd.Index(list(self.rows), name=self.label)
+        return pd.Series([getattr(row, name) for row in self.rows.values()], index, dtype=float)
+
+    @property
+    def estimate(self) -> pd.Series:
+        return self._series("value")
+
+    @property
+    def se(self) -> pd.Series:
+        return self._series("se")
+
+    @property
+    def df(self) -> pd.Series:
+        return self._series("df")
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence limits, `lower` and `upper`."""
         return self.to_frame(alpha)[["lower", "upper"]]
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Estimates, standard errors and confidence limits."""
-        lower, upper = interval(self.estimate, self.se, self.df, alpha, self.scale).T
-        columns = {"estimate": self.estimate, "se": self.se, "lower": lower, "upper": upper}
-        columns |= self.extra
-        return pd.DataFrame({k: np.asarray(v) for k, v in columns.items()}, self.estimate.index)
+        """Estimates, standard errors, confidence limits and any degrees of freedom."""
+        df = self.df
+        frame = pd.DataFrame([row.to_row(alpha) for row in self.rows.values()], df.index)
+        frame = frame.assign(**self.extra)
+        return frame.assign(df=df) if np.isfinite(df).any() else frame
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The table with its notes."""
-        level = f"lower and upper are {100 * (1 - alpha):g}% confidence limits."
-        return Summary(self.title, self.to_frame(alpha), self.facts, [level, *self.notes])
+        notes = [f"lower and upper are {100 * (1 - alpha):g}% confidence limits.", *self.notes]
+        if decided := [name for name, row in self.rows.items() if row.deciding_share > DECIDING]:
+            notes.append(
+                f"Three rows hold most of the variance of {listing(decided)}. More rows from the "
+                "strata with large weights would be more precise; allocate() says which."
+            )
+        return Summary(self.title, self.to_frame(alpha), self.facts, notes)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals, and return the axes."""
@@ -129,11 +139,11 @@ class Contrasts(Estimates):
 
     @property
     def pvalue(self) -> Any:
-        return 2 * upper_tail(np.abs(self.tvalue), self.df)
+        return 2 * upper_tail(np.abs(self.tvalue), np.squeeze(self.df.to_numpy()))
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Confidence limits, as an array with a row for each contrast."""
-        return interval(self.effect, self.sd, self.df, alpha)
+        return super().conf_int(alpha).to_numpy()
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Estimates, limits and p-values."""

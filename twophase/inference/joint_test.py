@@ -8,7 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from twophase.arrays import Array
 from twophase.display.summary import Summary, Tabular
+from twophase.estimators.linear import whitener
+from twophase.inference.covariance import Covariance
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -31,9 +34,18 @@ class Test(Tabular):
     notes: Sequence[str] = ()
 
     @classmethod
-    def from_chi2(cls, title: str, chi2: float, df_num: int, df_denom: float, *text: Any) -> "Test":
-        statistic = chi2 if np.isinf(df_denom) else chi2 / max(df_num, 1)
-        return cls(title, float(statistic), df_num, df_denom, *text)
+    def wald(
+        cls, title: str, gaps: Array, contrasts: Array, covariance: Covariance, *text: Any
+    ) -> "Test":
+        """That the `contrasts`, which were estimated as `gaps`, are all 0."""
+        chi2, rank, df, factor = np.nan, len(gaps), covariance.most_df, 1.0
+        if np.isfinite(gaps + covariance.errors(contrasts)).all():
+            whitening = whitener(contrasts @ covariance.matrix @ contrasts.T)
+            chi2, rank = float(np.sum((gaps @ whitening) ** 2)), whitening.shape[1]
+            if rank:
+                df, factor = covariance.joint_df(whitening.T @ contrasts)
+        statistic = chi2 if np.isinf(df) else factor * chi2 / max(rank, 1)
+        return cls(title, statistic, rank, df, *text)
 
     @property
     def pvalue(self) -> float:
@@ -51,7 +63,7 @@ class Test(Tabular):
         """The statistic, its degrees of freedom and the p-value."""
         row: dict[str, Any] = {"statistic": self.statistic, "df_num": self.df_num}
         if np.isfinite(self.df_denom):
-            row["df_denom"] = int(self.df_denom)
+            row["df_denom"] = self.df_denom
         kind = "chi2" if np.isinf(self.df_denom) else "F"
         frame = pd.DataFrame({**row, "pvalue": self.pvalue}, index=[kind])
         return Summary(self.title, frame, self.facts, self.notes)

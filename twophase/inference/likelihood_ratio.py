@@ -30,7 +30,8 @@ class ProfiledCoefficients(Coefficients):
         Fixed sample sizes remove some of it.
         """
         implied, real = (
-            contrasts @ each @ contrasts.T for each in (self._profile.covariance, self._covariance)
+            contrasts @ each @ contrasts.T
+            for each in (self._profile.covariance, self._covariance.matrix)
         )
         return np.trace(np.linalg.solve(implied, real)) / len(contrasts)
 

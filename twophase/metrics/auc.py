@@ -10,8 +10,8 @@ import pandas as pd
 from twophase.checks import OptionError, choose, lists_options
 from twophase.design.base import Design
 from twophase.display.summary import Summary, Tabular
-from twophase.estimators.linear import quadratic_form
-from twophase.inference.estimates import Linearised
+from twophase.inference.estimates import Estimate
+from twophase.inference.influence import Influence, Linearised
 from twophase.inference.intervals import interval, upper_tail
 from twophase.inference.joint_test import Test
 from twophase.metrics.scored import ScoredRows, read_scored
@@ -31,33 +31,41 @@ class AUC(Tabular):
 
     Attributes
     ----------
-    estimate, se : float
+    estimate, se, df : float
     nobs : int
     """
 
-    estimate: float
-    se: float
+    area: Estimate
     nobs: int
-    df: float
     facts: Sequence[tuple[str, str]]
     notes: Sequence[str]
 
     @classmethod
-    def of(cls, scored: ScoredRows, area: Linearised) -> "AUC":
-        se = scored.standard_error(area.influence)
-        notes = [*scored.notes, _NO_SPREAD] if se == 0 else scored.notes
-        return cls(area.estimate, se, len(scored.y), scored.df, scored.facts, notes)
+    def of(cls, scored: ScoredRows, auc: Linearised) -> "AUC":
+        area = scored.area(auc)
+        notes = [*scored.notes, _NO_SPREAD] if area.se == 0 else scored.notes
+        return cls(area, len(scored.y), scored.facts, notes)
+
+    @property
+    def estimate(self) -> float:
+        return self.area.value
+
+    @property
+    def se(self) -> float:
+        return self.area.se
+
+    @property
+    def df(self) -> float:
+        return self.area.df
 
     def conf_int(self, alpha: float = 0.05) -> Interval:
         """On the logit scale with a design. Without one it is DeLong's, cut off at 0 and 1."""
-        scale = "plain" if np.isinf(self.df) else "logit"
-        return Interval(
-            *interval(self.estimate, self.se, self.df, alpha, scale).clip(0, 1).tolist()
-        )
+        return Interval(*np.clip(self.area.limits(alpha), 0, 1).tolist())
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The estimate with its limits."""
         row = {"estimate": self.estimate, "se": self.se, **self.conf_int(alpha)._asdict()}
+        row |= {"df": self.df} if np.isfinite(self.df) else {}
         title = f"Area under the ROC curve, with {100 * (1 - alpha):g}% limits"
         return Summary(title, pd.DataFrame(row, index=["AUC"]), self.facts, self.notes)
 
@@ -107,6 +115,7 @@ class AUCTest(Tabular):
         """Both AUCs, their difference and the test."""
         row = {name: getattr(self, name) for name in ("auc_a", "auc_b", "difference", "se")}
         row |= self.conf_int(alpha)._asdict() | {"statistic": self.statistic, "pvalue": self.pvalue}
+        row |= {"df": self.df} if np.isfinite(self.df) else {}
         facts = [*self.facts, ("Alternative", f"AUC a {_ALTERNATIVES[self.alternative]} AUC b")]
         notes = [*self.notes, _NO_SPREAD] if self.se == 0 and self.difference else self.notes
         return Summary("DeLong's test", pd.DataFrame(row, index=["a - b"]), facts, notes)
@@ -149,9 +158,9 @@ def auc(y: Any, score: Any, design: Design | None = None, *, event: Any = None) 
 def paired_test(
     scored: ScoredRows, a: Linearised, b: Linearised, alternative: str = "two-sided"
 ) -> AUCTest:
-    se, size = scored.standard_error(a.influence - b.influence), len(scored.y)
-    text = scored.facts, scored.notes
-    return AUCTest(a.estimate, b.estimate, se, size, scored.df, alternative, *text)
+    difference, text = scored.estimate(a - b), (scored.facts, scored.notes)
+    size = len(scored.y)
+    return AUCTest(a.estimate, b.estimate, difference.se, size, difference.df, alternative, *text)
 
 
 @lists_options
@@ -203,7 +212,7 @@ def delong(
     a, b = auc(y, score_a, design, event=event), auc(y_b, score_b, design_b, event=event)
     variance = a.se**2 + b.se**2
     # Welch's degrees of freedom, as in pROC.
-    spread = sum(each.se**4 / min(each.df, each.nobs - 1) for each in (a, b))
+    spread = sum(each.se**4 / np.fmin(each.df, each.nobs - 1) for each in (a, b))
     df = variance**2 / spread if spread else np.inf
     facts = [(f"{k}, {tag}", v) for tag, each in (("a", a), ("b", b)) for k, v in each.facts]
     notes = ["The test is unpaired.", *a.notes, *b.notes]
@@ -238,10 +247,11 @@ def delong_joint(y: Any, scores: Any, design: Design | None = None, *, event: An
         raise OptionError("The joint test needs at least two scores.")
     scored, values = read_scored(y, named, design, event)
     areas = [scored.auc(each) for each in values]
-    first, *others = areas
-    gaps = np.array([other.estimate - first.estimate for other in others])
-    covariance = scored.covariance(np.array([o.influence - first.influence for o in others]).T)
-    chi2, rank = quadratic_form(gaps, covariance)
+    differences = [area - areas[0] for area in areas[1:]]
+    gaps = np.array([each.estimate for each in differences])
+    covariance = scored.covariance(Influence(np.array([d.influence.values for d in differences]).T))
     estimates = ", ".join(f"{n}: {a.estimate:.4f}" for n, a in zip(named, areas, strict=True))
     facts = [*scored.facts, ("AUCs", estimates)]
-    return Test.from_chi2("Joint test of equal AUCs", chi2, rank, scored.df, facts, scored.notes)
+    return Test.wald(
+        "Joint test of equal AUCs", gaps, np.eye(len(gaps)), covariance, facts, scored.notes
+    )

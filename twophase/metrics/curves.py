@@ -12,18 +12,15 @@ from twophase.checks import lists_options, proportion, whole_number
 from twophase.design.base import Design
 from twophase.display import curves
 from twophase.display.summary import Summary, Tabular
-from twophase.inference.estimates import Linearised
-from twophase.inference.intervals import interval
-from twophase.metrics.performance import benefit, check_risks, share
+from twophase.inference.estimates import Estimate
+from twophase.metrics.performance import benefit, check_risks
 from twophase.metrics.ranking import Ranking
 from twophase.metrics.scored import ScoredRows, read_scored
 
 
-def _limits(scored: ScoredRows, metric: Linearised, name: str, prefix: str = "") -> dict[str, Any]:
-    se = scored.standard_error(metric.influence)
-    lower, upper = interval(metric.estimate, se, scored.df, 0.05, metric.scale)
-    spread = {"se": se, "lower": lower, "upper": upper}
-    return {name: metric.estimate} | {prefix + key: value for key, value in spread.items()}
+def _limits(estimate: Estimate, name: str, prefix: str = "") -> dict[str, Any]:
+    row = estimate.to_row()
+    return {name: row.pop("estimate")} | {prefix + key: value for key, value in row.items()}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -56,12 +53,12 @@ class ROCCurve(Curve):
             along = (self.frame["sensitivity"] + 1 - self.frame["specificity"]).to_numpy()
             picked = np.searchsorted(along, np.linspace(0, 2, 22)[1:-1])
             thresholds = list(self.frame.index[np.unique(picked)])
-        scored, y, rows = self.scored, self.scored.y, []
+        scored, case, rows = self.scored, self.scored.is_case, []
         for threshold in thresholds:
-            called = self.score >= threshold
-            row = _limits(scored, share(scored, called, y), "sensitivity", "sensitivity_")
+            called = scored.condition(self.score >= threshold)
+            found = _limits(scored.share(called, case), "sensitivity", "sensitivity_")
             rows.append(
-                row | _limits(scored, share(scored, ~called, ~y), "specificity", "specificity_")
+                found | _limits(scored.share(~called, ~case), "specificity", "specificity_")
             )
         return pd.DataFrame(rows, pd.Index(thresholds, name="threshold"))
 
@@ -85,7 +82,9 @@ def calibration_points(scored: ScoredRows, risk: Array, bins: int = 10) -> pd.Da
         inside = groups == group
         weights = scored.weights[inside]
         row = {"rows": len(weights), "predicted": weights @ risk[inside] / weights.sum()}
-        rows.append(row | _limits(scored, share(scored, scored.y, inside), "observed"))
+        rows.append(
+            row | _limits(scored.share(scored.is_case, scored.condition(inside)), "observed")
+        )
     return pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="group"))
 
 
@@ -99,7 +98,7 @@ def decision_points(
     cuts = [proportion("A threshold", cut) for cut in np.atleast_1d(thresholds).tolist()]
     check_risks(risk)
     rows = [
-        _limits(scored, benefit(scored, risk >= cut, cut), "net_benefit")
+        _limits(scored.estimate(benefit(scored, risk >= cut, cut)), "net_benefit")
         | {"treat_all": prevalence - (1 - prevalence) * cut / (1 - cut)}
         for cut in cuts
     ]

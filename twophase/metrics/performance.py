@@ -9,27 +9,23 @@ from scipy import special
 from twophase.arrays import Array
 from twophase.checks import OptionError, listing, lists_options
 from twophase.design.base import Design
-from twophase.estimators.glm import fit_glm
+from twophase.design.redrawing import glm_influence
+from twophase.estimators.glm import GLMFit, fit_glm
 from twophase.estimators.separation import find_separation
-from twophase.inference.estimates import Estimates, Linearised, averaged, weighted_mean
+from twophase.inference.estimates import Estimates
+from twophase.inference.influence import Influence, Linearised, averaged, weighted_mean
 from twophase.metrics.scored import ScoredRows, read_scored
 
 
 def undefined(scored: ScoredRows) -> Linearised:
-    return Linearised(np.nan, np.full(len(scored.y), np.nan))
+    return Linearised(np.nan, Influence(np.full(len(scored.y), np.nan)))
 
 
-def ratio_of_totals(scored: ScoredRows, top: Array, bottom: Array, scale: str) -> Linearised:
-    weights = scored.weights
-    total = weights @ bottom
-    if not total:
-        return undefined(scored)
-    estimate = weights @ top / total
-    return Linearised(float(estimate), (top - estimate * bottom) / total, scale)
-
-
-def share(scored: ScoredRows, hits: Array, among: Array) -> Linearised:
-    return ratio_of_totals(scored, hits & among, among, "logit")
+def _coefficient(scored: ScoredRows, fit: GLMFit) -> Linearised:
+    """The last one of a fit to the scored rows."""
+    domain = scored.domain
+    influence = Influence(fit.influence()) if domain is None else glm_influence(fit, domain)
+    return Linearised(fit.params[-1], influence @ np.eye(len(fit.params))[-1])
 
 
 def benefit(scored: ScoredRows, treated: Array, threshold: float) -> Linearised:
@@ -56,22 +52,27 @@ def _calibration(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
     y, weights = scored.y.astype(float), scored.weights
     x = np.array([np.ones(len(y)), logits - logits.mean()]).T
     level = fit_glm(x[:, :1], y, weights, offset=logits)
-    metrics["calibration intercept"] = Linearised(level.params[0], level.influence()[:, 0])
+    metrics["calibration intercept"] = _coefficient(scored, level)
     if np.ptp(logits) > 1e-9:
         line = fit_glm(x, y, weights)
         if not find_separation(line):
-            metrics["calibration slope"] = Linearised(line.params[1], line.influence()[:, 1])
+            metrics["calibration slope"] = _coefficient(scored, line)
     return metrics
 
 
 def risk_metrics(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
-    check_risks(risk)
+    observed, expected = (weighted_mean(v, scored.weights) for v in (scored.y, check_risks(risk)))
     return {
         "AUC": scored.auc(risk),
         "Brier score": weighted_mean((scored.y - risk) ** 2, scored.weights, "logit"),
-        "observed/expected": ratio_of_totals(scored, scored.y, risk, "log"),
+        "observed/expected": observed / expected if expected.estimate else undefined(scored),
         **_calibration(scored, risk),
     }
+
+
+def metric_table(title: str, scored: ScoredRows, metrics: dict[str, Linearised]) -> Estimates:
+    rows = {n: scored.area(m) if n == "AUC" else scored.estimate(m) for n, m in metrics.items()}
+    return scored.table(title, rows)
 
 
 def averaged_metrics(scored: ScoredRows, repeats: Iterable[Array]) -> dict[str, Linearised]:
@@ -99,7 +100,7 @@ def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any =
     1.0
     """
     scored, (values,) = read_scored(y, {"risk": risk}, design, event)
-    return scored.table("Performance of the risks", risk_metrics(scored, values))
+    return metric_table("Performance of the risks", scored, risk_metrics(scored, values))
 
 
 @lists_options
@@ -124,11 +125,11 @@ def classification(
     if np.ndim(threshold) or np.isnan(threshold):
         raise OptionError(f"threshold must be one number, not {threshold!r}.")
     scored, (values,) = read_scored(y, {"score": score}, design, event)
-    case, called = scored.y, values >= threshold
+    case, called = scored.is_case, scored.condition(values >= threshold)
     metrics = {
-        "sensitivity": share(scored, called, case),
-        "specificity": share(scored, ~called, ~case),
-        "positive predictive value": share(scored, case, called),
-        "negative predictive value": share(scored, ~case, ~called),
+        "sensitivity": scored.share(called, case),
+        "specificity": scored.share(~called, ~case),
+        "positive predictive value": scored.share(case, called),
+        "negative predictive value": scored.share(~case, ~called),
     }
     return scored.table(f"Classification at score ≥ {threshold:g}", metrics)

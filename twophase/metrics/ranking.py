@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twophase.arrays import Array
+from twophase.inference.influence import Influence, Linearised
 
 
 class Ranking(NamedTuple):
@@ -54,3 +55,9 @@ def auc_influence(y: Array, score: Array, weights: Array | None = None) -> tuple
     influence = np.empty(len(y))
     influence[order] = above
     return auc, influence
+
+
+def linearised_auc(y: Array, score: Array, weights: Array | None) -> Linearised:
+    """Without weights its interval is DeLong's, on the plain scale."""
+    auc, influence = auc_influence(y, score, weights)
+    return Linearised(auc, Influence(influence), "plain" if weights is None else "logit")

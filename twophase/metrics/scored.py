@@ -1,7 +1,8 @@
 """An outcome and scores, checked and lined up, with or without a design."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,13 @@ from twophase.data.columns import read_levels, read_numbers
 from twophase.data.frames import aligned, as_series
 from twophase.design.base import Design, parts_of
 from twophase.design.domain import Domain
-from twophase.inference.estimates import Estimates, Linearised
-from twophase.metrics.ranking import auc_influence
+from twophase.design.shares import Condition, linearised_share, population_share
+from twophase.design.strata import separates
+from twophase.inference.covariance import Covariance
+from twophase.inference.estimates import Estimate, Estimates
+from twophase.inference.influence import Influence, Linearised
+from twophase.inference.proportions import Proportion
+from twophase.metrics.ranking import linearised_auc
 
 
 @dataclass(frozen=True)
@@ -48,35 +54,62 @@ class ScoredRows:
         return np.ones(len(self.y)) if self.domain is None else self.domain.weights
 
     @property
-    def df(self) -> float:
-        return np.inf if self.domain is None else self.domain.df
-
-    @property
     def facts(self) -> list[tuple[str, str]]:
         rows = f"{len(self.y):,}, with {counted(self.cases, 'event')}"
-        return [("Design", self.description), ("Rows scored", rows)]
+        variance = [] if self.domain is None else [self.domain.scheme.variance_fact]
+        return [("Design", self.description), *variance, ("Rows scored", rows)]
 
     def auc(self, score: Array) -> Linearised:
-        """Without a design its interval is DeLong's, on the plain scale."""
-        scale = "plain" if self.domain is None else "logit"
-        return Linearised(*auc_influence(self.y, score, self.design_weights), scale)
+        return linearised_auc(self.y, score, self.design_weights)
 
-    def table(self, title: str, metrics: Mapping[Any, Linearised]) -> Estimates:
-        text = {"facts": self.facts, "notes": self.notes}
-        return Estimates.of(title, metrics, self.covariance, self.df, **text)
-
-    def covariance(self, influence: Array) -> Array:
+    def covariance(self, influence: Influence) -> Covariance:
         """Without a design this is DeLong's: within each class, with its own n - 1."""
-        z = influence.reshape(len(self.y), -1)
         if self.domain is not None:
-            return self.domain.covariance(z)
-        cases, controls = self.cases, len(self.y) - self.cases
+            return self.domain.covariance(influence)
+        z, cases, controls = (
+            influence.values.reshape(len(self.y), -1),
+            self.cases,
+            len(self.y) - self.cases,
+        )
         of_cases = np.compress(self.y, z, axis=0)
         within = of_cases.T @ of_cases
-        return within * cases / (cases - 1) + (z.T @ z - within) * controls / (controls - 1)
+        matrix = within * cases / (cases - 1) + (z.T @ z - within) * controls / (controls - 1)
+        return Covariance(matrix, np.inf)
 
-    def standard_error(self, influence: Array) -> float:
-        return float(np.sqrt(max(self.covariance(influence)[0, 0], 0)))
+    def estimate(self, metric: Linearised) -> Estimate:
+        return Estimate.of(metric, self.covariance(metric.influence))
+
+    def area(self, auc: Linearised) -> Estimate:
+        """An AUC of 0 or 1 has no spread. With a design it gets the limits of independent pairs."""
+        estimate = self.estimate(auc)
+        if self.domain is None or 1e-12 < auc.estimate < 1 - 1e-12:
+            return estimate
+        classes = self.weights[self.y], self.weights[~self.y]
+        pairs = min(weights.sum() ** 2 / (weights @ weights) for weights in classes)
+        right = pairs * round(auc.estimate)
+        return replace(estimate, df=np.nan, proportion=Proportion.binomial(right, pairs - right))
+
+    def table(self, title: str, metrics: Mapping[Any, Estimate]) -> Estimates:
+        return Estimates(title, metrics, self.facts, self.notes)
+
+    @cached_property
+    def is_case(self) -> Condition:
+        """The outcome was drawn on if it is constant in each cell, or if the weights tell it."""
+        cases, controls = self.weights[self.y], self.weights[~self.y]
+        are_apart = cases.max() < controls.min() or controls.max() < cases.min()
+        return Condition(self.y, bool(are_apart) or self.condition(self.y).is_fixed)
+
+    def condition(self, rows: Array) -> Condition:
+        return Condition(rows, self.domain is not None and separates(self.domain.cells, rows))
+
+    def share(self, hits: Condition, among: Condition) -> Estimate:
+        if not among.rows.any():
+            return Estimate(np.nan, np.nan, np.nan)
+        if self.domain is not None:
+            return population_share(self.domain, hits, among)
+        share = self.estimate(linearised_share(hits.rows, among.rows, self.weights))
+        counts = (float(np.sum(side & among.rows)) for side in (hits.rows, ~hits.rows))
+        return replace(share, df=np.nan, proportion=Proportion.binomial(*counts))
 
 
 def _score(values: pd.Series, name: str) -> Array:

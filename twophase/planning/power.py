@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array, ratio
+from twophase.arrays import Array
 from twophase.checks import (
     OptionError,
     choose,
@@ -82,6 +82,7 @@ def power(
     methods: str | Sequence[str] = "weighted",
     repetitions: int = 1000,
     alpha: float = 0.05,
+    small_sample: bool = True,
     event: Any = None,
     seed: int | None = None,
     n_jobs: int | None = None,
@@ -109,6 +110,8 @@ def power(
     repetitions : int
     alpha : float
         The level of the two-sided Wald test.
+    small_sample : bool
+        As in `TwoPhaseDesign`: the variance that each simulated study uses.
     event, seed, n_jobs, progress : optional
         As in `fit`.
 
@@ -131,7 +134,7 @@ def power(
     alpha, frame = proportion("alpha", alpha), SamplingFrame.of(cohort, strata)
     model = cohort_model(formula, frame.rows, event, strata)
     names = model.exog_names
-    simulation = Simulation(frame, model, choose("target", target, names), seed)
+    simulation = Simulation(frame, model, choose("target", target, names), seed, small_sample)
     split, truth = simulation.by_outcome, simulation.truth
     lacks_offsets = split is None or ("prior" in methods and split.table.lacks_class.any())
     if lacks_offsets and set(methods) != {"weighted"}:
@@ -152,9 +155,7 @@ def power(
     done = list(Workers(n_jobs, progress).map(simulation.run, tasks, threads=False, unit="batch"))
     rows, by_candidate = {}, np.split(np.concatenate(done), len(candidates))
     for each, results in zip(candidates, by_candidate, strict=True):
-        df = max(each.size - len(frame.strata) + 1 - len(names), 1)
-        cutoff = critical_value(alpha, np.inf if each.planned is None else df)
-        rows[each.allocation, each.method, each.size] = _row(results, truth, cutoff)
+        rows[each.allocation, each.method, each.size] = _row(results, truth, alpha)
     se, cutoff = np.sqrt(z @ z), critical_value(alpha, np.inf)
     chance = upper_tail(cutoff - truth / se, np.inf) + upper_tail(cutoff + truth / se, np.inf)
     rows["everybody", "unweighted", len(z)] = [se, se, 0.0, chance, 0]
@@ -190,11 +191,10 @@ def _plans(frame: SamplingFrame, n: Any, allocations: Any, z: Array) -> dict[tup
     }
 
 
-def _row(results: Array, truth: float, cutoff: float) -> list[Any]:
-    estimates, variances = results[np.isfinite(results).all(axis=1) & (results[:, 1] > 0)].T
+def _row(results: Array, truth: float, alpha: float) -> list[Any]:
+    estimates, errors, df = results[results[:, 1] > 0].T
     failed = len(results) - len(estimates)
-    significant = float(np.sum(ratio(estimates**2, variances) > cutoff**2)) / len(results)
+    significant = np.sum(np.abs(estimates) > errors * critical_value(alpha, df)) / len(results)
     if len(estimates) < 2:
         return [np.nan, np.nan, np.nan, significant, failed]
-    typical = np.sqrt(np.median(variances))
-    return [estimates.std(ddof=1), typical, estimates.mean() - truth, significant, failed]
+    return [estimates.std(ddof=1), np.median(errors), estimates.mean() - truth, significant, failed]

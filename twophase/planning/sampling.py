@@ -39,6 +39,7 @@ def draw(
     seed: int | None = None,
     id: str | None = None,
     previous: TwoPhaseDesign | None = None,
+    small_sample: bool | None = None,
 ) -> TwoPhaseDesign:
     """Draw a stratified sample without replacement.
 
@@ -54,6 +55,8 @@ def draw(
         The column that identifies a person; by default, the index does.
     previous : TwoPhaseDesign, optional
         An earlier wave. The result holds both waves, and what was measured in the first.
+    small_sample : bool, optional
+        As in `TwoPhaseDesign`. By default it is that of `previous`, or else True.
 
     Returns
     -------
@@ -80,4 +83,8 @@ def draw(
     waves = [fact for fact in earlier if fact[0].startswith("Wave")]
     facts = (*earlier, (f"Wave {len(waves) + 1}", f"{len(new):,} drawn with seed {seed}"))
     id_column = previous.id_column if previous and id is None else id
-    return drawn_design(frame.rows, frame.strata, frame.cells, flag, new, id_column, facts)
+    if small_sample is None:
+        small_sample = previous is None or parts_of(previous).scheme.small_sample
+    return drawn_design(
+        frame.rows, frame.strata, frame.cells, flag, new, id_column, facts, small_sample
+    )

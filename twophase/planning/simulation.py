@@ -16,8 +16,8 @@ from twophase.parallel import random_stream
 from twophase.planning.frame import SamplingFrame
 from twophase.regression.estimator import Estimator, Unweighted
 from twophase.regression.likelihood import Semiparametric
+from twophase.regression.offsets import StratumOffsets
 from twophase.regression.outcome_strata import outcome_strata
-from twophase.regression.prior import StratumOffsets
 
 # The estimators that need the outcome among the strata, made from a study's table of cells.
 _ON_OUTCOME: dict[str, Callable[[OutcomeTable], Estimator]] = {
@@ -39,13 +39,16 @@ class Candidate:
 class Simulation:
     """Studies drawn from a population that is distributed as the cohort is."""
 
-    def __init__(self, frame: SamplingFrame, model: Model, target: str, seed: int) -> None:
+    def __init__(
+        self, frame: SamplingFrame, model: Model, target: str, seed: int, small_sample: bool
+    ) -> None:
         census = Unweighted().checked_solution(model)
         if census.separation:
             raise ValueError("The formula has separation even in the whole cohort. Merge levels.")
         self.sizes, self.seed, self.by_outcome = frame.sizes, seed, outcome_strata(model)
         self.contrast = model.basis.transform[model.exog_names.index(target)]
         self.truth, self._start = float(self.contrast @ census.params), census.params
+        self.small_sample = small_sample
         self._cohort = replace(model.data, columns={}, x=model.basis.x)
         self._order, self._firsts = (
             np.concatenate(frame.members),
@@ -59,20 +62,21 @@ class Simulation:
             rows = self._order[rng.integers(size, size=candidate.size)]
             cells, unlimited = self._cohort.cells[rows], np.zeros(len(strata))
             draw = StratifiedDraw(strata, cells, np.ones(len(rows)), unlimited)
-            return Unweighted(), Domain(Scheme(draw), rows, slice(None))
+            return Unweighted(), Domain(Scheme(draw), strata, rows, slice(None))
         cohort, planned = np.maximum(rng.multinomial(size, self.sizes / size), 1), candidate.planned
         sampled = np.where(planned == self.sizes, cohort, np.minimum(planned, cohort))
         cells, weights = np.repeat(np.arange(len(cohort)), sampled), cohort / sampled
         within = (rng.random(len(cells)) * self.sizes[cells]).astype(np.intp)
-        scheme = Scheme(StratifiedDraw(strata, cells, weights[cells], sampled / cohort))
-        domain = Domain(scheme, self._order[self._firsts[cells] + within], slice(None))
+        draw = StratifiedDraw(strata, cells, weights[cells], sampled / cohort)
+        scheme = Scheme(draw, small_sample=self.small_sample)
+        domain = Domain(scheme, strata, self._order[self._firsts[cells] + within], slice(None))
         if self.by_outcome is None or candidate.method not in _ON_OUTCOME:
             return Estimator(), domain
         known, counts = self.by_outcome.table, (cohort, sampled / cohort, sampled, sampled)
         table = OutcomeTable(known.strata, known.is_case, weights, *counts)
         return _ON_OUTCOME[candidate.method](table), domain
 
-    def _estimate(self, estimator: Estimator, domain: Domain) -> tuple[float, float]:
+    def _estimate(self, estimator: Estimator, domain: Domain) -> list[float]:
         cohort, rows = self._cohort, domain.rows
         x, y, offset = take_rows(cohort.x, rows), cohort.y[rows], cohort.offset_of(rows)
         data = replace(cohort, x=x, y=y, offset=offset, weights=domain.weights, cells=domain.cells)
@@ -84,15 +88,17 @@ class Simulation:
         if solution.separation or not (glm.converged and is_determined):
             raise FitError("A coefficient has no finite estimate.")
         covariance = estimator.covariance(solution, domain)
-        return self.contrast @ solution.params, self.contrast @ covariance @ self.contrast
+        row = self.contrast[None]
+        found = row @ solution.params, covariance.errors(row), covariance.df(row)
+        return np.hstack(found).tolist()
 
     def run(self, task: tuple[Candidate, range]) -> Array:
-        """Each repetition's estimate and variance; NaN for a failed fit."""
+        """Each repetition's estimate, standard error and df; NaN for a failed fit."""
         candidate, repetitions = task
         rng, results = random_stream(self.seed, repetitions.start), []
         for _ in repetitions:
             try:
                 results.append(self._estimate(*self._draw(candidate, rng)))
             except FitError:
-                results.append((np.nan, np.nan))
+                results.append([np.nan] * 3)
         return np.array(results)

@@ -46,7 +46,7 @@ def training_table(ensemble: Ensemble) -> pd.DataFrame:
 def training_frame(model: Model, training: TrainingSet, expand: bool) -> pd.DataFrame:
     data, rows = model.data, model.domain.rows[training.rows]
     names = [*model.response.expression.columns, *data.encoder.formula.predictors]
-    names += sorted(data.stratum_columns)
+    names += sorted(data.strata.column_names)
     frame = model.parts.data[list(dict.fromkeys(names))].iloc[rows].copy()
     for name, column in (training.columns or {}).items():
         real = data.columns[name][training.rows]

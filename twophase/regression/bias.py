@@ -13,6 +13,7 @@ from twophase.estimators.linear import constant_direction
 from twophase.estimators.profile import Profile, maximise
 from twophase.estimators.rare_events import FirthLikelihood, king_zeng_bias
 from twophase.fitting.data import ModelData
+from twophase.inference.covariance import Covariance
 from twophase.regression.estimator import Estimator, Solution
 
 
@@ -41,9 +42,9 @@ class KingZeng(Estimator):
             return solution
         return replace(solution, params=solution.params - king_zeng_bias(solution.glm))
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
         rows, columns = solution.glm.x.shape
-        return (rows / (rows + columns)) ** 2 * self.base.covariance(solution, domain)
+        return self.base.covariance(solution, domain).scaled((rows / (rows + columns)) ** 2)
 
 
 class Firth(Estimator):
@@ -68,10 +69,10 @@ class Firth(Estimator):
         best = maximise(likelihood, fit_glm(x, 0.9 * y + 0.05, offset=offset).params)
         glm = glm.at_coefficients(best.params)
         profile = Profile(likelihood, best, glm.bread)
-        return Solution(best.params, glm, glm.influence, None, profile, _refit_intercept(glm))
+        return Solution(best.params, glm, None, profile, _refit_intercept(glm))
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        return self.base.covariance(solution, domain)
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
+        return Covariance(self.base.covariance(solution, domain).matrix, np.inf)
 
 
 def _refit_intercept(glm: GLMFit) -> Array:

@@ -1,17 +1,21 @@
 """What a regression estimator is, and the two plainest ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from twophase.arrays import Array
 from twophase.checks import FitError, listing
 from twophase.design.domain import Domain
+from twophase.design.redrawing import glm_influence
 from twophase.estimators.families import LOGISTIC, Logistic
 from twophase.estimators.glm import GLMFit, fit_glm
 from twophase.estimators.profile import Profile
 from twophase.estimators.separation import Separation, find_separation
 from twophase.fitting.data import ModelData
 from twophase.fitting.model import Model
+from twophase.inference.covariance import Covariance
+from twophase.inference.influence import Influence
 
 
 @dataclass(frozen=True)
@@ -22,15 +26,12 @@ class Solution:
     ----------
     glm : GLMFit
         The fit that gave the coefficients, or their starting point.
-    influence : callable
-        The influence values, given the design's weights.
     risk_params : array or None
         The coefficients to predict with, if they are others.
     """
 
     params: Array
     glm: GLMFit
-    influence: Callable[[Array], Array]
     separation: Separation | None = None
     profile: Profile | None = None
     risk_params: Array | None = None
@@ -60,10 +61,13 @@ class Estimator:
         glm = fit_glm(data.x, data.y, weights, data.offset + shift, self.family, start, tolerance)
         if separation := find_separation(glm):
             glm = replace(glm, directions=separation.determined)
-        return Solution(glm.params, glm, glm.influence, separation)
+        return Solution(glm.params, glm, separation)
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        return domain.covariance(solution.influence(domain.weights))
+    def influence(self, solution: Solution, domain: Domain) -> Influence:
+        return glm_influence(solution.glm, domain)
+
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
+        return domain.covariance(self.influence(solution, domain), len(solution.params))
 
     def checked_solution(self, model: Model, weights: Array | None = None) -> Solution:
         """For the whole sample: it has either converged or is known to be separated."""
@@ -97,5 +101,11 @@ class Unweighted(Estimator):
     def weighting(self, data: ModelData) -> tuple[Array | None, Array | float]:
         return None, 0.0
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        return solution.glm.dispersion() * solution.glm.bread
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
+        return Covariance(solution.glm.dispersion() * solution.glm.bread, np.inf)
+
+
+def model_based(matrix: Array, domain: Domain) -> Covariance:
+    """With the design's degrees of freedom, where its strata give a variance at all."""
+    domain.require_variance()
+    return Covariance(matrix, domain.df + 1 - len(matrix))

@@ -1,7 +1,5 @@
 """Semiparametric maximum likelihood."""
 
-from functools import partial
-
 import numpy as np
 
 from twophase.arrays import Array, by_outcome, renumber
@@ -12,15 +10,17 @@ from twophase.estimators.profile import Profile, maximise
 from twophase.estimators.semiparametric import ProfileLikelihood
 from twophase.fitting.data import ModelData
 from twophase.fitting.model import Model
+from twophase.inference.covariance import Covariance
+from twophase.inference.influence import Influence
 from twophase.regression.bias import require_logistic
-from twophase.regression.estimator import Estimator, Solution, Unweighted
+from twophase.regression.estimator import Estimator, Solution, Unweighted, model_based
 from twophase.regression.kinds import LikelihoodResults
+from twophase.regression.offsets import StratumOffsets
 from twophase.regression.outcome_strata import (
     is_selected_on_predictors,
     outcome_strata,
     refuse_undefined,
 )
-from twophase.regression.prior import StratumOffsets
 from twophase.regression.procedure import Regression
 
 _AS_IF_INFINITE = 1e9  # members for each sampled row, where a prevalence is known exactly
@@ -42,13 +42,16 @@ class OrdinaryLikelihood(Estimator):
         directions = first.glm.directions
         best = maximise(likelihood, first.params, directions)
         profile = Profile(likelihood, best, invert(best.information, directions))
-        influence = partial(likelihood.influence, best.params, directions)
-        return Solution(best.params, first.glm, influence, first.separation, profile)
+        return Solution(best.params, first.glm, first.separation, profile)
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        domain.require_variance()
+    def influence(self, solution: Solution, domain: Domain) -> Influence:
+        assert solution.profile and isinstance(solution.profile.likelihood, ProfileLikelihood)
+        likelihood, directions = solution.profile.likelihood, solution.glm.directions
+        return Influence(likelihood.influence(solution.params, directions, domain.weights))
+
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
         assert solution.profile
-        return solution.profile.covariance
+        return model_based(solution.profile.covariance, domain)
 
 
 class Semiparametric(OrdinaryLikelihood):
@@ -68,14 +71,15 @@ class Semiparametric(OrdinaryLikelihood):
         sizes = np.where(by_outcome(strata, data.y, len(used)) > 0, self.sizes[used], 0)
         return ProfileLikelihood(data.x, data.y, data.offset + self.shift, strata, sizes)
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
         implied = super().covariance(solution, domain)
         if self.table.fixed_totals is None:
             return implied
         # The numbers of cases and controls in phase one were fixed, not random.
         constant = constant_direction(solution.glm.x)
         assert constant is not None
-        return implied - np.sum(1 / self.table.fixed_totals) * np.outer(constant, constant)
+        fixed = np.sum(1 / self.table.fixed_totals) * np.outer(constant, constant)
+        return Covariance(implied.matrix - fixed, implied.most_df)
 
 
 def likelihood_regression(model: Model) -> Regression:

@@ -1,46 +1,126 @@
-"""Test a fit that relies on its model against the weighted one, which does not."""
+"""Test the model that prior correction and maximum likelihood rely on.
+
+The weighted fit's score is the prior-corrected one's times k = w1 (1 - p) + w0 p. So the fits
+differ if the residuals go with x k, and this is the score test of that, on the steadier x log k.
+"""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import linalg
 
+from twophase.arrays import Array, cross_product
+from twophase.design.redrawing import outcome_groups, weights_by_outcome
+from twophase.estimators.families import LOGISTIC
+from twophase.estimators.glm import GLMFit, fit_glm
+from twophase.estimators.linear import whitener
+from twophase.estimators.prior import OutcomeTable, prior_covariance
+from twophase.estimators.separation import find_separation
 from twophase.fitting.model import Model
+from twophase.inference.influence import Influence
 from twophase.inference.joint_test import Test
-from twophase.regression.estimator import Estimator, Solution
+from twophase.regression.offsets import GroupOffsets, StratumOffsets
+from twophase.regression.outcome_strata import is_selected_on_predictors, outcome_strata
 
-# A direction in which the two fits differ by less than this share of the weighted fit's
-# variance is dominated by second-order noise, which would inflate the test.
+_TITLE = "Model check"
+_DRAWS, _SIMULATED_ROWS = 1999, 1000
+# The design fixes the residuals' sum in some directions, and little but noise is left there.
 _LEAST_SHARE = 0.02
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SimulatedTest(Test):
+    """A test whose p-value comes from outcomes drawn under the fitted model."""
+
+    simulated_pvalue: float = 1.0
+
+    @property
+    def pvalue(self) -> float:
+        return self.simulated_pvalue
+
+
+def _prior_corrected_fit(model: Model, table: OutcomeTable | None) -> GLMFit:
+    """Rows whose outcome was certain say nothing about the model, and get no weight."""
+    data = model.data
+    if table is None:
+        weights, shift = GroupOffsets("model", is_selected_on_predictors(model)).weighting(data)
+    else:
+        shift = StratumOffsets(table).weighting(data)[1]
+        weights = np.where(table.lacks_class[table.strata[data.cells]], 0.0, 1.0)
+    fit = fit_glm(model.basis.x, data.y, weights, data.offset + shift)
+    separation = find_separation(fit)
+    return replace(fit, weights=np.where(separation.rows, 0, fit.weights)) if separation else fit
+
+
+def _test_columns(model: Model, fit: GLMFit) -> Array:
+    """x log k less its projection on x, with unit information."""
+    y, information = fit.y.astype(np.intp), fit.weights * fit.moments.information
+    weights = weights_by_outcome(model.data.weights, outcome_groups(model.domain, y)[0], y, True)
+    risk = LOGISTIC.mean(fit.x @ fit.params + model.data.offset)
+    x = fit.x @ whitener(fit.information)
+    columns = x * np.log(weights[1] * (1 - risk) + weights[0] * risk)[:, None]
+    columns -= x @ ((x.T * information) @ columns)
+    sizes, axes = np.linalg.eigh(cross_product(columns, information))
+    return columns @ (axes[:, sizes > 1e-8] / np.sqrt(sizes[sizes > 1e-8]))
+
+
+def _simulated_test(fit: GLMFit, columns: Array, variance: Array) -> Test:
+    """The statistic is referred to its spread when outcomes are drawn from the fit."""
+    shares, axes = np.linalg.eigh(variance)
+    kept = shares > _LEAST_SHARE
+    columns, (chances, residuals, information) = columns @ axes[:, kept], fit.moments
+    columns *= fit.weights[:, None]
+    statistic = float(np.sum((residuals @ columns) ** 2 / shares[kept]))
+    # Only the rows with the most extreme values are drawn. The others' sum is normal.
+    order = np.argsort(-np.einsum("ij,ij->i", columns, columns).round(12), kind="stable")
+    extreme, rest = order[:_SIMULATED_ROWS], order[_SIMULATED_ROWS:]
+    rng = np.random.default_rng(0)  # so that the test is repeatable
+    outcomes = rng.random((_DRAWS, len(extreme))) < chances[extreme]
+    scores = (outcomes - chances[extreme]) @ columns[extreme]
+    sizes, axes = np.linalg.eigh(cross_product(columns[rest], information[rest]))
+    scores += rng.standard_normal(scores.shape) * np.sqrt(np.maximum(sizes, 0)) @ axes.T
+    as_large = np.count_nonzero((scores**2).sum(axis=1) >= statistic - 1e-9)
+    pvalue = (1 + as_large) / (1 + _DRAWS)
+    return SimulatedTest(_TITLE, statistic, int(kept.sum()), simulated_pvalue=pvalue)
+
+
+def _score_test(model: Model) -> Test:
+    split = outcome_strata(model)
+    fit = _prior_corrected_fit(model, split.table if split else None)
+    columns, domain = _test_columns(model, fit), model.domain
+    if not columns.size:
+        return Test(_TITLE, 0.0, 0)
+    if split:
+        on_columns = replace(fit, x=columns * fit.weights[:, None])
+        variance = prior_covariance(on_columns, split.table, domain.cells, "model")
+        return _simulated_test(fit, columns, variance)
+    if np.isin(fit.weights, (0, 1)).all():
+        return _simulated_test(fit, columns, np.eye(columns.shape[1]))
+    # Weights remain, and tell of the outcome beyond the fit, so only the design's variance holds.
+    scores = columns * (fit.weights * fit.moments.score)[:, None]
+    covariance = domain.covariance(Influence(scores / domain.weights[:, None]), len(fit.params))
+    return Test.wald(_TITLE, scores.sum(axis=0), np.eye(columns.shape[1]), covariance)
 
 
 class ModelCheck:
     """For the results of an estimator that relies on its model."""
 
     model: Model
-    solution: Solution
 
     def check_model(self) -> Test:
-        """Test this prior-corrected or maximum-likelihood fit against the weighted one.
+        """Test the logistic model, in the ways that would part this fit from the weighted one.
 
-        They agree if the model is right. If they differ, only the weighted fit still estimates
-        what the whole cohort would have given.
+        If it is rejected, only the weighted fit still estimates what the whole cohort would have
+        given. The p-value is simulated, and is never below 0.0005.
+
+        Returns
+        -------
+        Test
         """
-        model, domain = self.model, self.model.domain
-        weighted = Estimator().checked_solution(model)
-        if weighted.separation:
-            raise ValueError("Under separation the fits cannot be compared. Merge levels first.")
-        influence = weighted.influence(domain.weights)
-        difference = domain.covariance(influence - self.solution.influence(domain.weights))
-        shares, directions = linalg.eigh(difference, domain.covariance(influence))
-        kept = shares > _LEAST_SHARE
-        gaps = directions[:, kept].T @ (weighted.params - self.solution.params)
+        test = _score_test(self.model)
         note = (
             "A small p-value says that the model is wrong or omits a stratum variable. Then report "
             "the weighted fit, or extend the formula."
-            if kept.any()
-            else "The two fits coincide for this formula and design, so there is nothing to test."
         )
-        title = f"Model check: {model.title} against the weighted fit"
-        chi2, df = float(np.sum(gaps**2 / shares[kept])), domain.df + 1 - len(gaps)
-        return Test.from_chi2(
-            title, chi2, int(kept.sum()), df, [("Formula", model.formula)], [note]
-        )
+        if not test.df_num:
+            note = "The two fits coincide for this formula and design, so there is nothing to test."
+        return replace(test, facts=[("Formula", self.model.formula)], notes=[note])

@@ -45,7 +45,7 @@ class Prediction(Tabular):
     family: Logistic
     eta: Array
     se_eta: Array
-    df: float
+    df: Array
     index: pd.Index
 
     @property
@@ -60,8 +60,8 @@ class Prediction(Tabular):
 
     def conf_int(self, alpha: float = 0.05) -> Array:
         """Confidence limits, as an array with a row for each prediction."""
-        limits = self.family.predicted(interval(self.eta, self.se_eta, self.df, alpha))
-        return np.sort(limits, axis=1)
+        limits = self.family.within_range(interval(self.eta, self.se_eta, self.df, alpha), self.eta)
+        return np.sort(self.family.predicted(limits), axis=1)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """`mean`, `mean_se`, `mean_ci_lower` and `mean_ci_upper`."""

@@ -1,57 +1,17 @@
 """Prior correction of logistic regression."""
 
-import numpy as np
-
-from twophase.arrays import Array
 from twophase.checks import OptionError, choose
-from twophase.design.domain import Domain
-from twophase.estimators.prior import OutcomeTable, prior_covariance
-from twophase.fitting.data import ModelData
-from twophase.fitting.grouping import Grouping
 from twophase.fitting.model import Model
 from twophase.regression.bias import require_logistic, with_bias_correction
-from twophase.regression.estimator import Estimator, Solution, Unweighted
+from twophase.regression.estimator import Estimator
 from twophase.regression.kinds import LikelihoodResults, PriorResults
+from twophase.regression.offsets import GroupOffsets, StratumOffsets
 from twophase.regression.outcome_strata import (
     is_selected_on_predictors,
     outcome_strata,
     refuse_undefined,
 )
 from twophase.regression.procedure import Regression
-
-
-class StratumOffsets(Estimator):
-    """Breslow and Cain's pseudo-likelihood, for a sample that was drawn on the outcome."""
-
-    def __init__(self, table: OutcomeTable, cov_type: str = "empirical") -> None:
-        super().__init__()
-        self.table, self.cov_type = table, cov_type
-
-    def weighting(self, data: ModelData) -> tuple[Array | None, Array | float]:
-        return None, self.table.offsets(data.cells, data.weights)
-
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        domain.require_variance()
-        return prior_covariance(solution.glm, self.table, domain.cells, self.cov_type)
-
-
-class GroupOffsets(Estimator):
-    """For any other design: the weights that offsets cannot replace stay."""
-
-    def __init__(self, cov_type: str, is_selected_on_predictors: bool) -> None:
-        super().__init__()
-        self.cov_type, self.is_selected_on_predictors = cov_type, is_selected_on_predictors
-
-    def weighting(self, data: ModelData) -> tuple[Array | None, Array | float]:
-        if self.is_selected_on_predictors:
-            return None, 0.0
-        grouping = Grouping(data)
-        is_flat = np.allclose(grouping.weights, 1, rtol=1e-9, atol=0)
-        return None if is_flat else grouping.weights, -grouping.shifts[grouping.groups]
-
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        kind = Unweighted if self.cov_type == "model" else Estimator
-        return kind().covariance(solution, domain)
 
 
 def prior_regression(

@@ -10,6 +10,7 @@ from twophase.design.domain import Domain
 from twophase.fitting.data import ModelMatrix
 from twophase.fitting.folds import Predictor
 from twophase.fitting.model import Model
+from twophase.inference.covariance import Covariance
 from twophase.parallel import Workers
 from twophase.prediction.ensemble import Ensemble
 from twophase.prediction.learners.glm import LinearMember
@@ -27,8 +28,8 @@ class _WithoutIntervals(Estimator):
         "biases the coefficients. Use method='weighted' for inference.",
     )
 
-    def covariance(self, solution: Solution, domain: Domain) -> Array:
-        return np.full((len(solution.params), len(solution.params)), np.nan)
+    def covariance(self, solution: Solution, domain: Domain) -> Covariance:
+        return Covariance(np.full_like(solution.glm.bread, np.nan), np.nan)
 
 
 class ResampledResults(RegressionResults, EnsembleResults):

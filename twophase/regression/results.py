@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose, listing, lists_options
+from twophase.checks import OptionError, choose, counted, listing, lists_options, warn
 from twophase.display.summary import Summary
 from twophase.estimators.linear import row_variances
 from twophase.estimators.rare_events import king_zeng_risk
@@ -15,6 +15,8 @@ from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.inference.coefficients import Coefficients
+from twophase.inference.covariance import Covariance
+from twophase.inference.estimates import DECIDING
 from twophase.regression.estimator import Estimator, Solution
 from twophase.regression.prediction import Linear, Prediction
 
@@ -41,6 +43,8 @@ class RegressionResults(Coefficients, Results):
         self.cov_type, self.bias, self.use_t = estimator.cov_type, estimator.bias, estimator.use_t
         self.df_resid = (model.domain.df + 1 if self.use_t else self.nobs) - len(solution.params)
         self._facts.append(("Covariance type", self.cov_type))
+        if self.use_t:
+            self._facts.append(model.parts.scheme.variance_fact)
         self._notes += estimator.notes
         if self.separated:
             self._warn(self._separation_message())
@@ -57,7 +61,7 @@ class RegressionResults(Coefficients, Results):
             "p-value. Merge levels, drop the term, or use method='prior' with bias='firth'."
         )
 
-    def _estimate_covariance(self) -> Array:
+    def _estimate_covariance(self) -> Covariance:
         covariance = self.estimator.covariance(self.solution, self.model.domain)
         if self.df_resid < 1:
             raise ValueError(
@@ -93,7 +97,13 @@ class RegressionResults(Coefficients, Results):
         """
         choose("correction", correction, (None, "king-zeng"))
         predict = self._king_zeng_risks if correction else self.predictor.predict
-        return self._predicted(predict, frame, offset=offset, exposure=exposure)
+
+        def checked(matrix: ModelMatrix) -> Array:
+            if self.ratio_name == "risk ratio":
+                self._warn_past_one(self.model.family.mean(self._eta(matrix)))
+            return predict(matrix)
+
+        return self._predicted(checked, frame, offset=offset, exposure=exposure)
 
     def _king_zeng_risks(self, matrix: ModelMatrix) -> Array:
         is_plain = isinstance(self.predictor, Linear) and self.solution.risk_params is None
@@ -117,11 +127,26 @@ class RegressionResults(Coefficients, Results):
     ) -> Prediction:
         """Predicted risks, or means, with intervals built on the link's scale."""
         matrix, complete, index = self.model.read_new(frame, offset=offset, exposure=exposure)
-        eta, errors = np.full((2, len(index)), np.nan)
+        eta, errors, df = np.full((3, len(index)), np.nan)
         if complete.any():
-            eta[complete] = self._eta(matrix)
-            errors[complete] = self._errors(matrix.x @ self._transform)
-        return Prediction(self.model.family, eta, errors, self._df, index)
+            contrasts = matrix.x @ self._transform
+            eta[complete], errors[complete] = self._eta(matrix), self._errors(contrasts)
+            df[complete] = self._covariance.df(contrasts)
+        errors[self._warn_past_one(self.model.family.mean(eta))] = np.nan
+        return Prediction(self.model.family, eta, errors, df, index)
+
+    def _warn_past_one(self, means: Array) -> Array:
+        """Which of these means would be risks above 1, as a log link allows."""
+        is_risk = self.ratio_name == "risk ratio"
+        past = means > 1 + 1e-9 if is_risk else np.zeros(len(means), dtype=bool)
+        if past.any():
+            shown = "are shown as 1" if self.model.family.is_binary else "are shown as they are"
+            warn(
+                f"The model's risk is above 1 for {counted(int(past.sum()), 'row')}, up to "
+                f"{means[past].max():.3g}, so it does not hold there. These {shown}, and have no "
+                "interval. For risks, use logistic regression."
+            )
+        return past
 
     @property
     def subsampling_share(self) -> pd.Series:
@@ -132,7 +157,10 @@ class RegressionResults(Coefficients, Results):
         weighted = replace(self.solution.glm, weights=data.weights, offset=data.offset)
         census = replace(weighted.at_coefficients(self._values), directions=weighted.directions)
         phase_one = row_variances(self._transform, model.domain.phase_one(census.influence()))
-        return (1 - phase_one / self.bse**2).clip(0, 1)
+        first_order = replace(model.domain, scheme=replace(model.domain.scheme, small_sample=False))
+        whole = self.estimator.covariance(self.solution, first_order).errors(self._transform) ** 2
+        shares = 1 - phase_one / np.where(self._infinite | (whole == 0), np.nan, whole)
+        return pd.Series(shares, self._names).clip(0, 1)
 
     def summary(self, alpha: float = 0.05, *, exp: bool = False) -> Summary:
         """The coefficients, with the design, the method and its assumption."""
@@ -145,6 +173,25 @@ class RegressionResults(Coefficients, Results):
         elif self.model.is_corrected and not self.model.parts.has_phase_one:
             facts.append(("Subsampling", "100% of the variance, as there is no phase one"))
         return Summary(self.title, table, facts, self.notes())
+
+    def notes(self) -> list[str]:
+        """What the summary states below its table."""
+        notes, shares = super().notes(), self._covariance.deciding_share(self._transform)
+        if (decided := (shares > DECIDING) & ~self._infinite).any():
+            remedy = "sampling more rows like them, where allocate() puts them"
+            if self.model.family.is_logistic and self.solution.glm.weights.std() > 0:
+                remedy = f"method='ml' or 'prior', if the model is right; or {remedy}"
+            notes.append(
+                f"A few rows decide {listing(self._names[decided])}: three hold up to "
+                f"{shares[decided].max():.0%} of the variance. The intervals allow for that. More "
+                f"precise would be {remedy}."
+            )
+        if (lacking := self.bse.isna() & ~self._infinite).any() and self.cov_type:
+            notes.append(
+                f"{listing(self._names[lacking])} rests on a single row, which leaves no degrees "
+                "of freedom for a standard error. Merge levels."
+            )
+        return notes
 
 
 def _ratio_name(model: Model) -> str | None:

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from twophase.checks import OptionError, listing, suggestion
+from twophase.checks import OptionError, listing, suggestion, warn
 from twophase.data.columns import Coded, Column, code, recode
 from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
-from twophase.inference.estimates import Estimates, Linearised, weighted_mean
-from twophase.regression.estimator import Solution
+from twophase.inference.estimates import Estimates
+from twophase.inference.influence import Linearised, weighted_mean
+from twophase.regression.estimator import Estimator, Solution
 
 
 def _settings(column: Column, exposure: str, values: Any) -> tuple[list[Any], Column]:
@@ -28,6 +29,7 @@ class Standardization:
     """For the results of an estimator that has influence values."""
 
     model: Model
+    estimator: Estimator
     solution: Solution
 
     def standardize(self, exposure: str, *, values: Any = None) -> Estimates:
@@ -54,8 +56,9 @@ class Standardization:
             )
         data.encoder.require_rowwise()
         labels, settings = _settings(data.columns[exposure], exposure, values)
-        noun, scale = ("risk", "logit") if np.isin(data.y, (0, 1)).all() else ("mean", "plain")
-        coefficient_influence = solution.influence(data.weights)
+        is_risk = np.isin(data.y, (0, 1)).all()
+        noun, scale = ("risk", "logit") if is_risk else ("mean", "plain")
+        coefficient_influence, notes = self.estimator.influence(solution, model.domain), []
 
         def risk_at(position: int) -> Linearised:
             everyone = data.columns | {exposure: settings[np.full(len(data), position)]}
@@ -64,6 +67,13 @@ class Standardization:
             if solution.separation and solution.separation.touches(x).any():
                 raise ValueError("Under separation these risks have no interval. Use bias='firth'.")
             eta = x @ solution.params + matrix.offset
+            if noun == "risk" and (past := model.family.mean(eta) > 1 + 1e-9).any():
+                notes.append(
+                    f"At {exposure}={labels[position]} the model's risk is above 1 for "
+                    f"{past.mean():.0%} of the rows, so it does not hold there. For risks, use "
+                    "logistic regression."
+                )
+                warn(notes[-1])
             mean = weighted_mean(model.family.predicted(eta), data.weights)
             gradient = (data.weights * model.family.slope(eta)) @ x / data.weights.sum()
             return Linearised(
@@ -77,6 +87,12 @@ class Standardization:
         for label, risk in zip(labels[1:], risks[1:], strict=True):
             rows[f"{noun} difference, {label} vs {labels[0]}"] = risk - risks[0]
             rows[f"{noun} ratio, {label} vs {labels[0]}"] = risk / risks[0]
-        title, df = f"Population-standardised {noun}s", model.domain.df + 1 - len(solution.params)
-        facts = [("Formula", model.formula), ("Method", model.title)]
-        return Estimates.of(title, rows, model.domain.covariance, df, facts=facts)
+        estimates = {
+            name: model.domain.estimate(r, len(solution.params)) for name, r in rows.items()
+        }
+        facts = [
+            ("Formula", model.formula),
+            ("Method", model.title),
+            model.parts.scheme.variance_fact,
+        ]
+        return Estimates(f"Population-standardised {noun}s", estimates, facts, notes)

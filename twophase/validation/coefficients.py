@@ -84,8 +84,9 @@ def compare_coefficients(results: Mapping[Any, Any], *, exp: bool = False) -> Co
     >>> import twophase as tp
     >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
     >>> fits = {m: tp.fit("relapse ~ histology", d, method=m) for m in ("none", "weighted")}
-    >>> tp.compare_coefficients(fits).to_frame().shape
-    (2, 12)
+    >>> table = tp.compare_coefficients(fits, exp=True).to_frame()
+    >>> table.xs("odds ratio", axis=1, level=1).iloc[1].round(1).tolist()
+    [1.0, 5.9]
     """
     checked = {}
     for name, result in named_results(results).items():

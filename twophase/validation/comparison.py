@@ -19,10 +19,11 @@ from twophase.display.summary import Summary, Tabular
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.formula.formula import complete_rows
-from twophase.inference.estimates import Estimates, Linearised
+from twophase.inference.estimates import Estimates
+from twophase.inference.influence import Linearised
 from twophase.metrics.auc import AUC, AUCTest, paired_test
 from twophase.metrics.curves import POINTS
-from twophase.metrics.performance import averaged_metrics
+from twophase.metrics.performance import averaged_metrics, metric_table
 from twophase.metrics.scored import ScoredRows, read_scored
 from twophase.validation.cross_validation import cross_validate, model_of
 
@@ -62,7 +63,7 @@ class Comparison(Tabular):
     def metrics(self, name: Any) -> Estimates:
         """One model's metrics, each with its interval."""
         metrics = self._metrics[choose("name", name, self.results)]
-        return self.scored.table(f"Performance of {name}", metrics)
+        return metric_table(f"Performance of {name}", self.scored, metrics)
 
     def test(self, name: Any) -> AUCTest:
         """One model's paired DeLong test against the reference, unadjusted."""

@@ -14,10 +14,11 @@ from twophase.display.summary import Summary, Tabular
 from twophase.fitting.folds import held_out_risks
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
-from twophase.inference.estimates import Estimates, Linearised
+from twophase.inference.estimates import Estimates
+from twophase.inference.influence import Linearised
 from twophase.metrics.auc import AUC
 from twophase.metrics.curves import POINTS
-from twophase.metrics.performance import averaged_metrics
+from twophase.metrics.performance import averaged_metrics, metric_table
 from twophase.metrics.scored import ScoredRows
 from twophase.parallel import child_seed, random_stream
 
@@ -82,7 +83,7 @@ class CrossValidation(Tabular):
     @property
     def metrics(self) -> Estimates:
         """The AUC, Brier score and calibration, with the design's standard errors."""
-        table = self.scored.table("Cross-validated performance", self.influences)
+        table = metric_table("Cross-validated performance", self.scored, self.influences)
         model = self.model
         facts = [("Formula", model.formula), ("Method", model.title), ("Validation", self.scheme)]
         return replace(table, facts=[*facts, *table.facts])

@@ -1,6 +1,7 @@
 """What is done to a draw's weights afterwards, and what that does to the variance."""
 
 from abc import ABC
+from functools import cached_property
 
 import numpy as np
 
@@ -27,20 +28,32 @@ class Adjustment(PhaseTwo, ABC):
 class Calibrated(Adjustment):
     """Weights that reproduce known totals."""
 
-    def __init__(self, base: PhaseTwo, auxiliaries: Auxiliaries, method: str) -> None:
+    def __init__(
+        self, base: PhaseTwo, auxiliaries: Auxiliaries, method: str, small_sample: bool
+    ) -> None:
         super().__init__(base)
-        self.auxiliaries, self.method = auxiliaries, method
+        self.auxiliaries, self.method, self.small_sample = auxiliaries, method, small_sample
         self.weights = auxiliaries.calibrate(base.weights, method)
+
+    @cached_property
+    def _factors(self) -> Array:
+        """The weights; in a small sample, over what the auxiliaries leave of a row's deviation."""
+        if not self.small_sample:
+            return self.weights
+        leverage = self.auxiliaries.leverage(self.base.weights, self.cells)
+        return self.weights / np.maximum(1 - leverage, 0.25)
+
+    def residuals(self, weighted: Array) -> Array:
+        values = weighted / self.weights[:, None]
+        return self.auxiliaries.residuals(values, self.base.weights) * self._factors[:, None]
 
     def variance(self, weighted: Array) -> Array:
         """That of the residuals on the auxiliaries (Deville and Särndal 1992)."""
-        weights = self.weights[:, None]
-        residuals = self.auxiliaries.residuals(weighted / weights, self.base.weights)
-        return self.base.variance(residuals * weights)
+        return self.base.variance(self.residuals(weighted))
 
     def without(self, lost: Array, inside: Array | None = None) -> "Calibrated":
         base = self.base.without(lost, inside)
-        return Calibrated(base, self.auxiliaries.take(~lost), self.method)
+        return Calibrated(base, self.auxiliaries.take(~lost), self.method, self.small_sample)
 
 
 class SharesFromCases(Adjustment):

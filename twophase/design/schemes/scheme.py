@@ -4,7 +4,10 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from twophase.arrays import Array, cross_product, group_sums
+from twophase.checks import choose
 
 
 class Variance(NamedTuple):
@@ -36,6 +39,10 @@ class PhaseTwo(ABC):
     def variance(self, weighted: Array) -> Array:
         """The covariance of these columns' sums over repeated draws from one phase one."""
 
+    def residuals(self, weighted: Array) -> Array:
+        """What adjustments leave of these columns for the draw to vary."""
+        return weighted
+
     @abstractmethod
     def without(self, lost: Array, inside: Array | None = None) -> "PhaseTwo":
         """Drop rows and make up for them within their cells, and within the subgroup `inside`."""
@@ -47,6 +54,13 @@ class PhaseOne:
     def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
         """Horvitz and Thompson's estimate of the sum of squares over phase one."""
         return cross_product(weighted, draw.probabilities)
+
+
+class FixedPopulation(PhaseOne):
+    """The population is the one that was sampled, and not itself a sample."""
+
+    def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
+        return np.zeros((weighted.shape[1], weighted.shape[1]))
 
 
 @dataclass(frozen=True)
@@ -68,6 +82,10 @@ class Scheme:
 
     phase_two: PhaseTwo
     phase_one: PhaseOne = PhaseOne()  # noqa: RUF009
+    small_sample: bool = True
+
+    def __post_init__(self) -> None:
+        choose("small_sample", self.small_sample, (True, False))
 
     @property
     def weights(self) -> Array:
@@ -76,6 +94,10 @@ class Scheme:
     @property
     def cells(self) -> Array:
         return self.phase_two.cells
+
+    @property
+    def variance_fact(self) -> tuple[str, str]:
+        return "Variance", "small-sample" if self.small_sample else "first-order, as in R's survey"
 
     def variance(self, influence: Array) -> Variance:
         """The covariance of the weighted sums of these columns."""

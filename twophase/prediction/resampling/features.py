@@ -81,7 +81,7 @@ class Features:
         encoder, columns = data.encoder, data.columns
         encoder.require_rowwise()
         expressions = [*encoder.formula.factors.values(), *encoder.formula.offsets]
-        fixed = data.stratum_columns
+        fixed = data.strata.column_names
         for expression in expressions:
             is_factor = encoder.levels.get(expression.code, (False, True)) != (False, True)
             if is_factor or expression.is_marked or _tests_equality(expression, columns):

@@ -1,0 +1,204 @@
+"""Coverage of 95% intervals, and the size of 5% tests, over a grid of hard studies.
+
+python benchmarks/coverage_grid.py [--half tuning] [--runs 1000] [--save results/coverage.csv]
+
+To add an estimator, list it in INTERVALS or TESTS.
+"""
+
+import argparse
+import warnings
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from hard_studies import grid
+from joblib import Parallel, delayed
+from statsmodels.genmod import families
+
+import twophase as tp
+
+COLUMNS = ["estimate", "lower", "upper"]
+PROPORTIONS = ("proportion", "classification", "calibration curve")
+
+
+class Analysis:
+    """One sample of a study, with the fits that several estimates share."""
+
+    def __init__(self, study, design):
+        self.study, self.design, self._fits = study, design, {}
+
+    def fit(self, method="weighted"):
+        if method not in self._fits:
+            self._fits[method] = tp.fit(self.study.formula, self.design, method=method)
+        return self._fits[method]
+
+
+@cache
+def cut_points(study):
+    return study.people["score"].quantile([0.5, 0.9]).to_numpy()
+
+
+def prediction(a):
+    """For someone with a high x, on the scale of the link."""
+    person = {"x": [1 if a.study.marker == "rare" else 2]} | dict.fromkeys(a.study.covariates, 0)
+    risks = a.fit().get_prediction(person).to_frame().iloc[:, [0, 2, 3]]
+    return np.log(risks / (1 - risks)).set_axis(COLUMNS, axis=1).set_axis(["log-odds"])
+
+
+def calibration_curve(a):
+    groups = np.digitize(a.design.data["score"], cut_points(a.study)) / 10
+    curve = tp.calibration_curve("y", groups, a.design).to_frame()
+    return curve.set_index(curve["predicted"].round(1)).rename(columns={"observed": "estimate"})
+
+
+def net_benefit(a):
+    curve = tp.net_benefit("y", "score", a.design, thresholds=cut_points(a.study)[1:])
+    return curve.to_frame().rename(columns={"net_benefit": "estimate"}).set_axis(["top tenth"])
+
+
+def other_family(formula, family):
+    return lambda a: tp.fit(formula, a.design, family=family).to_frame().iloc[1:]
+
+
+INTERVALS = {
+    "weighted": lambda a: a.fit().to_frame(),
+    "prior": lambda a: a.fit("prior").to_frame(),
+    "ml": lambda a: a.fit("ml").to_frame(),
+    "Poisson": other_family("y ~ exposed", families.Poisson()),
+    "Gaussian": other_family("noise ~ x", families.Gaussian()),
+    "prediction": prediction,
+    "standardised": lambda a: a.fit().standardize("x", values=[0, 1]).to_frame(),
+    "mean": lambda a: a.design.mean("~ x" if a.study.marker != "rare" else "~ noise").to_frame(),
+    "proportion": lambda a: a.design.mean("~ exposed + y").to_frame(),
+    "performance": lambda a: tp.performance("y", "score", a.design).to_frame(),
+    "classification": lambda a: tp.classification(
+        "y", "score", a.design, threshold=cut_points(a.study)[1]
+    ).to_frame(),
+    "calibration curve": calibration_curve,
+    "net benefit": net_benefit,
+}
+
+
+def at_truth(a):
+    """That all the slopes have their true values."""
+    slopes = truths(a.study)["weighted"].iloc[1:]
+    return np.eye(len(slopes) + 1)[1:], slopes.to_numpy()
+
+
+TESTS = {
+    "joint Wald": lambda a: a.fit().wald_test(at_truth(a)),
+    "DeLong": lambda a: tp.delong("y", "score", "twin", a.design),
+    "likelihood ratio": lambda a: a.fit("ml").lr_test(at_truth(a)),
+    "check_model": lambda a: a.fit("prior").check_model(),
+}
+NEED_A_RIGHT_MODEL = ("prior", "ml", "likelihood ratio", "check_model")
+
+
+def applies(name, study):
+    return name not in NEED_A_RIGHT_MODEL or (
+        study.model == "right" and study.design != "calibrated"
+    )
+
+
+@cache
+def truths(study):
+    census = Analysis(study, study.census)
+    names = [name for name in INTERVALS if name not in NEED_A_RIGHT_MODEL]
+    known = {name: INTERVALS[name](census)["estimate"] for name in names}
+    return known | {"prior": known["weighted"], "ml": known["weighted"]}
+
+
+def one_run(study, number, names, small_sample):
+    """Rows of name, quantity, error, half-width and whether it missed. A refusal gives none."""
+    rng = np.random.default_rng([2027, number, *str(study).encode()])
+    try:
+        analysis = Analysis(study, study.draw(rng, small_sample=small_sample))
+    except ValueError:  # totals that no weights can meet
+        return
+    for name in filter(lambda name: applies(name, study), names):
+        try:
+            found = (INTERVALS | TESTS)[name](analysis)
+        except ValueError:
+            continue
+        if name in TESTS:
+            if not np.isnan(found.statistic):
+                yield name, "size", np.nan, np.nan, found.pvalue < 0.05
+            continue
+        for quantity, (estimate, lower, upper) in zip(
+            found.index, found[COLUMNS].values, strict=True
+        ):
+            truth = truths(study)[name][quantity]
+            if np.isfinite(estimate):  # a missing interval is then a miss
+                missed = not lower - 1e-12 <= truth <= upper + 1e-12
+                yield name, quantity, estimate - truth, (upper - lower) / 2, missed
+
+
+def coverage(study, runs, names=(*INTERVALS, *TESTS), small_sample=True):
+    """For each quantity: its runs, the percent that covered or did not reject, and the width.
+
+    `width` is the median half-width over 1.96 true standard deviations.
+    """
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rows = [
+            row for number in range(runs) for row in one_run(study, number, names, small_sample)
+        ]
+    frame = pd.DataFrame(rows, columns=["name", "quantity", "error", "half_width", "missed"])
+    groups = frame.groupby(["name", "quantity"], sort=False)
+    columns = {
+        "runs": groups.size(),
+        "covered": 100 - 100 * groups["missed"].mean(),
+        "width": groups["half_width"].median() / 1.96 / groups["error"].std(),
+        "bias": groups["error"].mean() / groups["error"].std(),
+    }
+    return pd.DataFrame(columns).reset_index().assign(study=str(study))
+
+
+def with_survey(study, runs, names):
+    """Beside survey's first-order intervals on the same samples, for what survey can estimate."""
+    shared = [name for name in names if name in ("weighted", "Gaussian", "mean", "joint Wald")]
+    ours = coverage(study, runs, names)
+    if not shared:
+        return ours
+    theirs = coverage(study, runs, shared, small_sample=False).rename(columns={"covered": "survey"})
+    return ours.merge(theirs[["name", "quantity", "survey"]], how="left")
+
+
+def overview(table):
+    table = table[table["runs"] >= 0.2 * table["runs"].max()]
+    is_metric = table["name"] == "performance"
+    groups = table.groupby(table["name"].mask(is_metric, table["quantity"]), sort=False)
+    columns = {
+        "intervals": groups.size(),
+        "least": groups["covered"].min(),
+        "median": groups["covered"].median(),
+        "most": groups["covered"].max(),
+        "under 93": groups["covered"].agg(lambda covered: (covered < 93).sum()),
+        "widest": groups["width"].max(),
+        "over 1.4": groups["width"].agg(lambda width: (width > 1.4).sum()),
+    }
+    if "survey" in table:
+        columns |= {f"survey {how}": groups["survey"].agg(how) for how in ("min", "median")}
+    return pd.DataFrame(columns).round(2)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--half", choices=["tuning", "reported"], default="reported")
+    parser.add_argument("--studies", type=int, nargs="*", help="positions in the half")
+    parser.add_argument("--names", nargs="*", default=[*INTERVALS, *TESTS])
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--save")
+    options = parser.parse_args()
+    studies = grid()[0 if options.half == "tuning" else 1 :: 2]
+    studies = [studies[i] for i in options.studies] if options.studies else studies
+    tasks = (delayed(with_survey)(study, options.runs, options.names) for study in studies)
+    table = pd.concat(Parallel(options.jobs)(tasks), ignore_index=True)
+    if options.save:
+        table.round(2).to_csv(options.save, index=False)
+    print(overview(table).to_string())
+
+
+if __name__ == "__main__":
+    main()
