@@ -12,6 +12,7 @@ from statsmodels.genmod import families
 
 import twophase as tp
 from twophase.design.schemes.scheme import Scheme
+from twophase.metrics.ranking import within_fold_auc
 
 COPIES = 60  # of each row, so that one copy more or less is a small step in its weight
 WEIGHTS = {(0, 0): 9, (0, 1): 4, (1, 0): 2, (1, 1): 1}
@@ -55,6 +56,14 @@ def roc_limits(design):
     return table[["sensitivity", "specificity"]].iloc[0]
 
 
+def fold_auc(design):
+    rows, domain = design.data, tp.fit("y ~ 1", design).model.domain
+    area = within_fold_auc(
+        rows["y"].values == 1, rows["x"].values, domain.weights, rows["e"].values
+    )
+    return [domain.estimate(area).value]
+
+
 ESTIMATORS = {
     "mean": lambda d: d.mean("~ x").estimate,
     "shares": lambda d: d.mean("~ C(e)").estimate,
@@ -70,6 +79,7 @@ ESTIMATORS = {
     "standardised, ml": standardised(method="ml"),
     "auc": lambda d: [tp.auc("y", "x", d).estimate],
     "auc with ties": lambda d: [tp.auc("y", "count", d).estimate],
+    "auc within folds": fold_auc,
     "delong": lambda d: [tp.delong("y", "x", "other", d).difference],
     "performance": lambda d: tp.performance("y", "risk", d).estimate,
     "classification": lambda d: tp.classification("y", "x", d, threshold=0.3).estimate,

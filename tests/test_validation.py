@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,7 +20,6 @@ def test_held_out_risks_equal_refitting_with_the_fold_unflagged(cohort, design, 
         "y ~ x + g", tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled"), method=method
     )
     assert_allclose(validated.risks[held], refit.predict(cohort.loc[held]))
-    assert validated.auc.se == tp.auc("y", validated.risks, design).se
     sizes = pd.crosstab([design.data["y"], design.data["z"]], validated.folds)
     assert (sizes.max(axis=1) - sizes.min(axis=1)).max() <= 1
 
@@ -44,9 +45,52 @@ def test_folds_survive_rare_levels_splines_and_strata_of_one(cohort, method):
     assert tp.cross_validate(result, 5, seed=1).risks.between(0, 1).all()
 
 
+def pairs_within_folds(design, risks, folds, among=None):
+    """The weighted share of a fold's case-control pairs that are in the right order."""
+    rows = pd.DataFrame({"y": design.data["y"], "w": design.weights, "r": risks, "fold": folds})
+    pairs = rows.query("y == 1").merge(rows.query("y == 0"), on="fold")
+    weights = pairs["w_x"] * pairs["w_y"]
+    counted = True if among is None else pairs["fold"] == among
+    return (weights * counted) @ (np.sign(pairs["r_x"] - pairs["r_y"]) + 1) / 2 / weights.sum()
+
+
+def test_the_covariance_between_folds_equals_refitting_by_hand(cohort, design):
+    validated = tp.cross_validate(tp.fit("y ~ age + g", design), 4, seed=1)
+    risks, folds, rows = validated.risks, validated.folds, design.data
+    covariance = 0
+    for pair in combinations(range(4), 2):
+        flag = cohort["sampled"] & ~cohort.index.isin(folds.index[folds.isin(pair)])
+        without = tp.fit("y ~ age + g", tp.TwoPhaseDesign(cohort, "~ y + z", subset=flag))
+        effects = [
+            pairs_within_folds(design, risks, folds, fold)
+            - pairs_within_folds(design, without.predict(rows), folds, fold)
+            for fold in pair
+        ]
+        covariance += 2 * np.mean(effects) ** 2
+    influence = validated.influences["AUC"].influence
+    fixed = validated.scored.covariance(influence).matrix.item()
+    assert validated.auc.se**2 == pytest.approx(fixed + covariance)
+    assert covariance > 0.05 * fixed
+
+
+def test_folds_do_not_break_ties_against_the_cases():
+    design = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    result = tp.fit("relapse ~ histology", design)
+    # Every fold's model ranks by histology, so nothing is lost by holding rows out.
+    expected = tp.auc("relapse", result.predict(), design).estimate
+    assert tp.cross_validate(result, seed=1).auc.estimate == pytest.approx(expected, abs=3e-4)
+    with pytest.warns(tp.TwoPhaseWarning, match="Using 100 folds, not 1142"):
+        one_out = tp.cross_validate(result, 1142, seed=1)
+    assert [expected, one_out.auc.estimate] == pytest.approx([0.631, 0.631], abs=0.003)
+
+
+def test_two_folds_say_what_they_leave_out(design):
+    assert "covariance between folds" in str(tp.cross_validate(tp.fit("y ~ x", design), 2, seed=1))
+
+
 def test_repeats_average_the_metrics(design):
     validated = tp.cross_validate(tp.fit("y ~ x", design), 5, repeats=3, seed=1)
-    each = [tp.auc("y", risks, design).estimate for _, risks in validated.risks.items()]
+    each = [pairs_within_folds(design, validated.risks[r], validated.folds[r]) for r in range(3)]
     assert len(set(each)) == 3
     assert validated.auc.estimate == pytest.approx(np.mean(each))
 
@@ -60,11 +104,11 @@ def fits(design):
     }
 
 
-def test_compare_shares_folds_and_adjusts(design, fits):
+def test_compare_shares_folds_and_adjusts(fits):
     table = tp.compare(fits, folds=4, seed=2).to_frame()
-    risks = {name: tp.cross_validate(fit, 4, seed=2).risks for name, fit in fits.items()}
-    test = tp.delong("y", risks["x"], risks["age"], design)
-    expected = [test.auc_a, test.difference, min(1, 2 * test.pvalue)]
+    areas = {name: tp.cross_validate(fit, 4, seed=2).auc.estimate for name, fit in fits.items()}
+    test = tp.compare(fits, folds=4, seed=2).test("x")
+    expected = [areas["x"], areas["x"] - areas["age"], min(1, 2 * test.pvalue)]
     assert_allclose(table.loc["x", ["auc", "difference", "pvalue"]], expected)
     plain = tp.compare(fits, folds=4, seed=2, adjust=None, reference="x", n_jobs=2).to_frame()
     assert plain.loc["age", "pvalue"] == pytest.approx(test.pvalue)

@@ -6,10 +6,11 @@ from twophase.arrays import Array
 from twophase.checks import OptionError, choose, resolve_seed, whole_number
 from twophase.data.columns import take
 from twophase.fitting.data import ModelMatrix
+from twophase.fitting.folds import folds_for_scoring
 from twophase.fitting.model import Model
 from twophase.inference.estimates import Estimates
 from twophase.inference.influence import Linearised, averaged, weighted_mean
-from twophase.metrics.ranking import linearised_auc
+from twophase.metrics.ranking import within_fold_auc
 from twophase.parallel import child_seed, random_stream
 
 
@@ -21,7 +22,7 @@ def permutation_importance(
         raise OptionError("The AUC needs a binary outcome. metric='brier' is the squared error.")
     repeats = whole_number("repeats", repeats)
     rng, chances = random_stream(seed, 0), data.weights / data.weights.sum()
-    dealt = data.folds(whole_number("folds", folds, 2), rng)
+    dealt = folds_for_scoring(data, folds, rng)
     intact = np.empty(len(data))
     shuffled = {name: np.empty((repeats, len(data))) for name in data.columns}
     for rows, predictor in model.fold_predictors(data, dealt, child_seed(seed, 1), model.workers):
@@ -34,7 +35,7 @@ def permutation_importance(
 
     def loss(risk: Array) -> Linearised:
         if metric == "auc":  # the share of pairs in the wrong order
-            return linearised_auc(data.y == 0, risk, data.weights)
+            return within_fold_auc(data.y == 0, risk, data.weights, dealt)
         return weighted_mean((data.y - risk) ** 2, data.weights)
 
     before = loss(intact)
@@ -43,7 +44,7 @@ def permutation_importance(
     return Estimates(
         "Fall in AUC when shuffled" if metric == "auc" else "Rise in Brier score when shuffled",
         {name: model.domain.estimate(rises[name]) for name in order},
-        [("Held out", f"{folds} folds, {repeats} shuffles"), ("Seed", str(seed))],
+        [("Held out", f"{dealt.max() + 1} folds, {repeats} shuffles"), ("Seed", str(seed))],
         ["The intervals treat the fitted models as fixed."],
         label="predictor",
     )

@@ -1,7 +1,7 @@
 """A formula applied to a design, checked and ready to fit."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -152,10 +152,15 @@ class Model:
         return ModelMatrix.of(encoder, columns, int(complete.sum())), complete, frame.index
 
     def fold_predictors(
-        self, data: ModelData, folds: Array, seed: int, workers: Workers
+        self,
+        data: ModelData,
+        folds: Array,
+        seed: int,
+        workers: Workers,
+        pairs: Sequence[tuple[int, int]] = (),
     ) -> Iterator[tuple[Array, Predictor]]:
         train, threads = self.procedure.train, self.procedure.suits_threads
-        return fold_predictors(train, data, folds, seed, workers, threads)
+        return fold_predictors(train, data, folds, seed, workers, threads, pairs)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.formula!r})"

@@ -32,8 +32,8 @@ class Estimate:
 
     @classmethod
     def of(cls, linearised: Linearised, covariance: Covariance) -> "Estimate":
-        itself, (first, second) = np.ones((1, 1)), linearised.fold_effects
-        se = np.sqrt(covariance.errors(itself).item() ** 2 + max(first @ second, 0))
+        itself, effects = np.ones((1, 1)), linearised.fold_effects
+        se = np.sqrt(covariance.errors(itself).item() ** 2 + effects @ effects)
         df, share = np.asarray(covariance.df(itself)).item(), covariance.deciding_share(itself)
         return cls(linearised.estimate, float(se), df, linearised.scale, None, share.item())
 

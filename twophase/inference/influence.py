@@ -85,13 +85,13 @@ class Linearised:
     scale : {"plain", "log", "logit"}
         That on which its interval is symmetric.
     fold_effects : array
-        After cross-validation: two rows, whose products sum to the covariance between folds.
+        After cross-validation: values whose squares sum to the covariance between folds.
     """
 
     estimate: float
     influence: Influence
     scale: str = "plain"
-    fold_effects: Array = field(default_factory=lambda: np.zeros((2, 1)))
+    fold_effects: Array = field(default_factory=lambda: np.zeros(1))
 
     def __sub__(self, other: "Linearised") -> "Linearised":
         influence = self.influence + other.influence * -1

@@ -1,6 +1,5 @@
 """Accuracy and calibration of given risks. Each metric is an estimate and its influence values."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from twophase.design.redrawing import glm_influence
 from twophase.estimators.glm import GLMFit, fit_glm
 from twophase.estimators.separation import find_separation
 from twophase.inference.estimates import Estimates
-from twophase.inference.influence import Influence, Linearised, averaged, weighted_mean
+from twophase.inference.influence import Influence, Linearised, weighted_mean
 from twophase.metrics.scored import ScoredRows, read_scored
 
 
@@ -42,13 +41,18 @@ def check_risks(risk: Array) -> Array:
     return risk
 
 
+def log_odds(risk: Array) -> Array:
+    """A forest's 0 has none; it stands for a risk below the smallest that the forest can give."""
+    inner = risk[(risk > 0) & (risk < 1)]
+    lowest, highest = inner.min(initial=1) / 2, (1 + inner.max(initial=0)) / 2
+    return special.logit(np.clip(risk, lowest, min(highest, 1 - 1e-16)))
+
+
 def _calibration(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
     metrics = dict.fromkeys(("calibration intercept", "calibration slope"), undefined(scored))
-    inner = risk[(risk > 0) & (risk < 1)]
-    if not len(inner):
+    if np.isin(risk, (0, 1)).all():
         return metrics
-    # A forest's 0 has no log-odds; it stands for a risk below the smallest that it can give.
-    logits = special.logit(np.clip(risk, inner.min() / 2, min((1 + inner.max()) / 2, 1 - 1e-16)))
+    logits = log_odds(risk)
     y, weights = scored.y.astype(float), scored.weights
     x = np.array([np.ones(len(y)), logits - logits.mean()]).T
     level = fit_glm(x[:, :1], y, weights, offset=logits)
@@ -73,12 +77,6 @@ def risk_metrics(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
 def metric_table(title: str, scored: ScoredRows, metrics: dict[str, Linearised]) -> Estimates:
     rows = {n: scored.area(m) if n == "AUC" else scored.estimate(m) for n, m in metrics.items()}
     return scored.table(title, rows)
-
-
-def averaged_metrics(scored: ScoredRows, repeats: Iterable[Array]) -> dict[str, Linearised]:
-    """The metrics' means over several sets of risks for the same rows."""
-    every = [risk_metrics(scored, risk) for risk in repeats]
-    return {name: averaged(each[name] for each in every) for name in every[0]}
 
 
 @lists_options

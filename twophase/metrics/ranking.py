@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twophase.arrays import Array
+from twophase.arrays import Array, by_outcome, rows_by_group
 from twophase.inference.influence import Influence, Linearised
 
 
@@ -61,3 +61,15 @@ def linearised_auc(y: Array, score: Array, weights: Array | None) -> Linearised:
     """Without weights its interval is DeLong's, on the plain scale."""
     auc, influence = auc_influence(y, score, weights)
     return Linearised(auc, Influence(influence), "plain" if weights is None else "logit")
+
+
+def within_fold_auc(y: Array, score: Array, weights: Array, folds: Array) -> Linearised:
+    """Over the pairs within each fold. Pooling folds would break ties against the cases."""
+    totals = by_outcome(folds, y, folds.max() + 1, weights)
+    shares = totals.prod(axis=1) / totals.prod(axis=1).sum()
+    areas, influence = np.empty(len(totals)), np.empty(len(y))
+    for fold, rows in enumerate(rows_by_group(folds, len(totals))):
+        areas[fold], influence[rows] = auc_influence(y[rows], score[rows], weights[rows])
+    auc = float(shares @ areas)
+    of_share = (areas[folds] - auc) / totals[folds, y.astype(np.intp)]
+    return Linearised(auc, Influence(shares[folds] * (influence + of_share)), "logit")

@@ -11,14 +11,15 @@ import pandas as pd
 from twophase.design import Design, WeightedDesign
 from twophase.estimators.linear import Basis
 from twophase.fit import fit, model_class
+from twophase.fitting.folds import held_out_risks
 from twophase.fitting.results import Results
 from twophase.formula.formula import quoted
 from twophase.methods.direct import WeightedGLM
+from twophase.metrics.ranking import auc_influence
 from twophase.parallel import child_seed, random_stream
 from twophase.planning.sampling import draw
 from twophase.prediction.enriched import out_of_bag_risks
 from twophase.study.populations import FEATURES, Population, simulate
-from twophase.validation.cross_validation import cross_validate
 
 CLASSIFIERS: dict[str, dict[str, Any]] = {
     "logistic": {"learner": "glm"},
@@ -120,7 +121,12 @@ class Trial:
             }
             model = model_class(method, "forest")(formula, self.design, **small)
             if method != "none":
-                return -cross_validate(model, 3, seed=self.seed).auc.estimate
+                data, seed = model.data, child_seed(self.seed, 1, 0)
+                folds = data.folds(3, random_stream(self.seed, 0, 0))
+                risks = held_out_risks(
+                    model.fold_predictors(data, folds, seed, model.workers), data
+                )
+                return -auc_influence(data.y == 1, risks, data.weights)[0]
             return float(np.mean((out_of_bag_risks(model.fit().ensemble) - model.data.y) ** 2))
 
         return min((1, 5, 10, 20, 40) if method == "none" else (1, 20, 100, 400), key=loss)

@@ -23,7 +23,7 @@ from twophase.inference.estimates import Estimates
 from twophase.inference.influence import Linearised
 from twophase.metrics.auc import AUC, AUCTest, paired_test
 from twophase.metrics.curves import POINTS
-from twophase.metrics.performance import averaged_metrics, metric_table
+from twophase.metrics.performance import metric_table, risk_metrics
 from twophase.metrics.scored import ScoredRows, read_scored
 from twophase.validation.cross_validation import cross_validate, model_of
 
@@ -50,15 +50,12 @@ class Comparison(Tabular):
 
     results: Mapping[Any, Results]
     scored: ScoredRows
-    risks: Mapping[Any, Array]  # a row for each repeat
+    risks: Mapping[Any, Array]  # of the first repeat
+    _metrics: Mapping[Any, dict[str, Linearised]]
     reference: Any
     adjust: str
     scheme: str
     warnings: tuple[str, ...] = ()
-
-    @cached_property
-    def _metrics(self) -> dict[Any, dict[str, Linearised]]:
-        return {name: averaged_metrics(self.scored, risks) for name, risks in self.risks.items()}
 
     def metrics(self, name: Any) -> Estimates:
         """One model's metrics, each with its interval."""
@@ -122,7 +119,7 @@ class Comparison(Tabular):
             line = self._table["auc"].iloc[list(self.results).index(self.reference)]
             xlabel = f"AUC (95% interval); the dashed line is {self.reference}"
             return interval_plot({"": self._table}, xlabel, reference=line, ax=ax)
-        points = {name: POINTS[kind](self.scored, risks[0]) for name, risks in self.risks.items()}
+        points = {name: POINTS[kind](self.scored, risks) for name, risks in self.risks.items()}
         return PLOTS[kind](points, ax)
 
 
@@ -188,8 +185,10 @@ def compare(
             name: cross_validate(model, folds, repeats=repeats, seed=seed, n_jobs=n_jobs)
             for name, model in models.items()
         }
-        risks, first = {n: each.held_out for n, each in validated.items()}, validated[reference]
-        return Comparison(results, first.scored, risks, reference, adjust, first.scheme)
+        risks = {name: each.rounds[0].risks for name, each in validated.items()}
+        metrics = {name: each.influences for name, each in validated.items()}
+        first = validated[reference]
+        return Comparison(results, first.scored, risks, metrics, reference, adjust, first.scheme)
     design = data if isinstance(data, Design) else None
     frame = parts_of(design).data if design else study_frame(data, "The test data")
     predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
@@ -198,9 +197,10 @@ def compare(
     warnings = tuple(dict.fromkeys(filter(None, cautions)))
     for message in warnings:
         warn(message)
-    risks = {name: np.clip(score, 0, 1)[None] for name, score in zip(results, scores, strict=True)}
+    risks = {name: np.clip(score, 0, 1) for name, score in zip(results, scores, strict=True)}
+    metrics = {name: risk_metrics(scored, each) for name, each in risks.items()}
     scheme = "a test sample with its own design" if design else "a test frame, taken as unbiased"
-    return Comparison(results, scored, risks, reference, adjust, scheme, warnings)
+    return Comparison(results, scored, risks, metrics, reference, adjust, scheme, warnings)
 
 
 def _refuse_mismatch(

@@ -1,5 +1,6 @@
 """Judge a model on the two-phase sample itself."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,19 +9,25 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose, lists_options, resolve_seed, whole_number
+from twophase.checks import choose, lists_options, resolve_seed, whole_number
 from twophase.display.curves import PLOTS
 from twophase.display.summary import Summary, Tabular
-from twophase.fitting.folds import held_out_risks
+from twophase.fitting.folds import folds_for_scoring
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.inference.estimates import Estimates
-from twophase.inference.influence import Linearised
+from twophase.inference.influence import Linearised, averaged
 from twophase.metrics.auc import AUC
 from twophase.metrics.curves import POINTS
-from twophase.metrics.performance import averaged_metrics, metric_table
+from twophase.metrics.performance import metric_table
 from twophase.metrics.scored import ScoredRows
 from twophase.parallel import child_seed, random_stream
+from twophase.validation.held_out import HeldOut
+
+_FIXED_MODELS = (
+    "The intervals leave out the covariance between folds, so they may be too narrow. It needs "
+    "3 folds, 6 cases, 6 controls and small_sample=True."
+)
 
 
 def model_of(result: Any) -> Model:
@@ -45,39 +52,39 @@ class CrossValidation(Tabular):
 
     model: Model
     scored: ScoredRows
-    dealt: Array  # each repeat's fold of each row
-    held_out: Array  # each repeat's risk of each row
+    rounds: Sequence[HeldOut]
     seed: int
 
-    def _by_row(self, values: Array, name: str) -> Any:
+    def _by_row(self, values: list[Array], name: str) -> Any:
         if len(values) == 1:
             return pd.Series(values[0], self.model.index, name=name, copy=True)
         repeats = pd.RangeIndex(len(values), name="repeat")
-        return pd.DataFrame(values.T, self.model.index, repeats, copy=True)
+        return pd.DataFrame(np.transpose(values), self.model.index, repeats, copy=True)
 
     @property
     def risks(self) -> Any:
         """Each row's held-out risk: a Series, or with repeats a frame with a column for each."""
-        return self._by_row(self.held_out, "risk")
+        return self._by_row([each.risks for each in self.rounds], "risk")
 
     @property
     def folds(self) -> Any:
         """Each row's fold, shaped as `risks` is."""
-        return self._by_row(self.dealt, "fold")
+        return self._by_row([each.folds for each in self.rounds], "fold")
 
     @cached_property
     def influences(self) -> dict[str, Linearised]:
-        return averaged_metrics(self.scored, self.held_out)
+        every = [each.metrics(self.scored) for each in self.rounds]
+        return {name: averaged(each[name] for each in every) for name in every[0]}
 
     @property
     def auc(self) -> AUC:
-        """The population AUC of the held-out risks."""
+        """The population AUC of the held-out risks, over the pairs within each fold."""
         return AUC.of(self.scored, self.influences["AUC"])
 
     @property
     def scheme(self) -> str:
-        repeats = f", repeated {len(self.dealt)} times" if len(self.dealt) > 1 else ""
-        count = self.dealt.max() + 1
+        repeats = f", repeated {len(self.rounds)} times" if len(self.rounds) > 1 else ""
+        count = self.rounds[0].folds.max() + 1
         return f"{count}-fold cross-validation within strata{repeats} (seed {self.seed})"
 
     @property
@@ -94,7 +101,7 @@ class CrossValidation(Tabular):
 
     def plot(self, ax: Any = None, *, kind: str = "calibration") -> Any:
         """Draw the first repeat's "calibration", "roc" or "decision" curve, and return the axes."""
-        points = POINTS[choose("kind", kind, POINTS)](self.scored, self.held_out[0])
+        points = POINTS[choose("kind", kind, POINTS)](self.scored, self.rounds[0].risks)
         return PLOTS[kind]({"held-out risks": points}, ax)
 
 
@@ -110,13 +117,15 @@ def cross_validate(
     """Estimate how well a model predicts in the population, with no test set.
 
     Folds are dealt within strata. Each training fold gets its own weights, tuning and
-    resampling, and only real held-out rows are scored, with their design weights.
+    resampling, and only real held-out rows are scored, with their design weights. Up to twice as
+    many more fits each leave out two folds, which gives the covariance between folds.
 
     Parameters
     ----------
     result : Results or Model
     folds, repeats : int
-        Repeats deal the folds again, and their metrics are averaged.
+        Repeats deal the folds again, and their metrics are averaged. Past 10 folds, each needs 5
+        cases and 5 controls; with fewer, there are fewer folds and a warning.
     seed : int, optional
         Without one, a fresh seed is drawn and recorded.
     n_jobs : int, optional
@@ -136,13 +145,13 @@ def cross_validate(
     """
     model, seed = model_of(result), resolve_seed(seed)
     data = replace(model.data, is_binary=True)
-    if whole_number("folds", folds, 2) > len(data):
-        raise OptionError(f"folds={folds} is more than the {len(data)} rows.")
-    scored = ScoredRows(data.y == 1, model.domain, model.parts.description, model.domain.notes)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
-    dealt, held_out = [], []
+    scored = ScoredRows(data.y == 1, model.domain, model.parts.description, model.domain.notes)
+    rounds = []
     for repeat in range(whole_number("repeats", repeats)):
-        dealt.append(data.folds(int(folds), random_stream(seed, 0, repeat)))
-        predictors = model.fold_predictors(data, dealt[-1], child_seed(seed, 1, repeat), workers)
-        held_out.append(held_out_risks(predictors, data))
-    return CrossValidation(model, scored, np.array(dealt), np.clip(held_out, 0, 1), seed)
+        dealt = folds_for_scoring(data, folds, random_stream(seed, 0, repeat))
+        rounds.append(HeldOut.of(model, data, dealt, child_seed(seed, 1, repeat), workers))
+        folds = int(dealt.max()) + 1
+    if not rounds[0].without_pair:
+        scored = replace(scored, notes=(*scored.notes, _FIXED_MODELS))
+    return CrossValidation(model, scored, rounds, seed)

@@ -1,6 +1,6 @@
-"""Coverage of 95% intervals, and the level of 5% tests, over simulated studies.
+"""Coverage on one ordinary study, for each kind of design and each correction.
 
-python benchmarks/interval_coverage.py [estimators | resampling | metrics | validation] [studies]
+python benchmarks/design_coverage.py [estimators | resampling] [studies]
 """
 
 import sys
@@ -16,18 +16,16 @@ import twophase as tp
 FORMULA = "y ~ x + z"
 TRUTH = pd.Series({"Intercept": -3.0, "x": 0.5, "z": 0.6})
 STRATA = "~ y + z"
-THRESHOLD = 0.08
 
 
 def population(size, rng):
-    """7% are cases and 20% have z. proxy is a cheap measure of x; twin is as predictive as x."""
+    """7% are cases and 20% have z. proxy is a cheap measure of x."""
     z = 1 * (rng.random(size) < 0.2)
     x = rng.normal(0.5 * z)
     risk = special.expit(TRUTH["Intercept"] + TRUTH["x"] * x + TRUTH["z"] * z)
     frame = pd.DataFrame({"y": 1 * (rng.random(size) < risk), "z": z, "x": x, "risk": risk})
-    frame["proxy"], frame["twin"] = x + rng.normal(0, 0.7, (2, size))
-    frame["high"], frame["half"] = frame["proxy"] > 0.5, rng.random(size) < 0.5
-    return frame.assign(score=special.expit(0.4 * frame["proxy"] + 0.4 * z - 2.7))
+    frame["proxy"] = x + rng.normal(0, 0.7, size)
+    return frame.assign(high=frame["proxy"] > 0.5, half=rng.random(size) < 0.5)
 
 
 def true_values(big):
@@ -149,75 +147,16 @@ def resampling(rng, known):
     return found
 
 
-def metric_tables(frame, design, cut_points):
-    y, score = frame["y"], frame["score"]
-    curves = {
-        "net benefit": tp.net_benefit(y, score, design, thresholds=[0.05, THRESHOLD, 0.12]),
-        "calibration curve": tp.calibration_curve(y, np.digitize(score, cut_points) / 10, design),
-    }
-    tables = [
-        tp.performance(y, score, design),
-        tp.classification(y, score, design, threshold=THRESHOLD),
-    ]
-    rows = {name: row.to_frame().T for t in tables for name, row in t.to_frame().iterrows()}
-    return rows | {name: curve.to_frame() for name, curve in curves.items()}
-
-
-def metrics(rng, known):
-    design = tp.draw(population(15_000, rng), STRATA, 800, seed=int(rng.integers(2**31)))
-    rows, tables = design.data, metric_tables(design.data, design, known["cuts"])
-    found = {name: covers(t[["lower", "upper"]], known[name]) for name, t in tables.items()}
-    found["paired test"] = [tp.delong("y", "proxy", "twin", design).pvalue > 0.05]
-    third = rows["x"] + rng.normal(0, 0.7, len(rows))
-    found["joint test"] = [tp.delong_joint("y", ["proxy", "twin", third], design).pvalue > 0.05]
-    found["AUC, ignoring the design"] = covers(
-        tp.auc(rows["y"], rows["score"]).conf_int(), known["AUC"]
-    )
-    return found
-
-
-def validation(rng, known):
-    """The truth is the population AUC of the model fitted to the whole sample."""
-    seed, test = int(rng.integers(2**31)), population(20_000, rng)
-    design = tp.draw(population(15_000, rng), STRATA, 800, seed=seed)
-    # Each test row counts as a case by its true risk and as a control by the rest.
-    both = pd.DataFrame(
-        {"y": np.repeat([1, 0], len(test)), "w": np.r_[test["risk"], 1 - test["risk"]]}
-    )
-    expected = tp.WeightedDesign(both, weights="w")
-    options = {"seed": seed, "n_jobs": 1, "progress": False}
-    fits = {f: tp.fit(f"y ~ z + {f}", design, **options) for f in ("x", "proxy", "twin")}
-    shown = {"logistic": fits["x"]}
-    if rng.random() < 0.25:  # a forest costs a hundred times as much
-        shown["forest"] = tp.fit(
-            "y ~ x + z + proxy", design, learner="forest", n_estimators=50, **options
-        )
-    found = {}
-    for name, result in shown.items():
-        truth = tp.auc("y", np.tile(result.predict(test), 2), expected).estimate
-        found[f"AUC, {name}"] = covers(tp.cross_validate(result, seed=seed).auc.conf_int(), truth)
-    comparison = tp.compare({name: fits[name] for name in ("proxy", "twin")}, seed=seed)
-    return found | {"paired test": [comparison.test("twin").pvalue > 0.05]}
-
-
 def one_study(experiment, number, known):
     warnings.simplefilter("ignore", tp.TwoPhaseWarning)
     return experiment(np.random.default_rng([2027, number]), known)
 
 
 def main():
-    experiments = {f.__name__: f for f in (estimators, resampling, metrics, validation)}
+    experiments = {f.__name__: f for f in (estimators, resampling)}
     names, studies = sys.argv[1:2] or experiments, int((sys.argv[2:] or [2000])[0])
     everyone = population(4_000_000, np.random.default_rng(1))
-    known = true_values(everyone) | {
-        "cuts": everyone["score"].quantile([0.25, 0.5, 0.75]).to_numpy()
-    }
-    if "metrics" in names:
-        tables = metric_tables(everyone, None, known["cuts"])
-        known |= {
-            name: t.drop(columns=["rows", "predicted"], errors="ignore").iloc[:, 0]
-            for name, t in tables.items()
-        }
+    known = true_values(everyone)
     for name in names:
         found = Parallel(-1)(
             delayed(one_study)(experiments[name], i, known) for i in range(studies)
