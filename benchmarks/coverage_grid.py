@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from hard_studies import grid
 from joblib import Parallel, delayed
+from scipy import special
 from statsmodels.genmod import families
 
 import twophase as tp
 
 COLUMNS = ["estimate", "lower", "upper"]
-PROPORTIONS = ("proportion", "classification", "calibration curve")
 
 
 class Analysis:
@@ -41,8 +41,16 @@ def cut_points(study):
 def prediction(a):
     """For someone with a high x, on the scale of the link."""
     person = {"x": [1 if a.study.marker == "rare" else 2]} | dict.fromkeys(a.study.covariates, 0)
+    if a.fit().separated:
+        raise ValueError("The estimate does not exist.")
     risks = a.fit().get_prediction(person).to_frame().iloc[:, [0, 2, 3]]
-    return np.log(risks / (1 - risks)).set_axis(COLUMNS, axis=1).set_axis(["log-odds"])
+    return special.logit(risks).set_axis(COLUMNS, axis=1).set_axis(["log-odds"])
+
+
+def standardised(a):
+    """Risks and their ratio are on the scales on which their limits are symmetric."""
+    table = a.fit().standardize("x", values=[0, 1]).to_frame()[COLUMNS]
+    return pd.concat([special.logit(table[:2]), table[2:3], np.log(table[3:])])
 
 
 def calibration_curve(a):
@@ -67,7 +75,7 @@ INTERVALS = {
     "Poisson": other_family("y ~ exposed", families.Poisson()),
     "Gaussian": other_family("noise ~ x", families.Gaussian()),
     "prediction": prediction,
-    "standardised": lambda a: a.fit().standardize("x", values=[0, 1]).to_frame(),
+    "standardised": standardised,
     "mean": lambda a: a.design.mean("~ x" if a.study.marker != "rare" else "~ noise").to_frame(),
     "proportion": lambda a: a.design.mean("~ exposed + y").to_frame(),
     "performance": lambda a: tp.performance("y", "score", a.design).to_frame(),
@@ -194,7 +202,7 @@ def main():
     studies = grid()[0 if options.half == "tuning" else 1 :: 2]
     studies = [studies[i] for i in options.studies] if options.studies else studies
     tasks = (delayed(with_survey)(study, options.runs, options.names) for study in studies)
-    table = pd.concat(Parallel(options.jobs)(tasks), ignore_index=True)
+    table = pd.concat(Parallel(options.jobs, "multiprocessing")(tasks), ignore_index=True)
     if options.save:
         table.round(2).to_csv(options.save, index=False)
     print(overview(table).to_string())

@@ -78,7 +78,7 @@ def main():
     runs, with_forest = int((sys.argv[1:] or [1000])[0]), "forest" in sys.argv
     for sampled in (120, 800):
         tasks = (delayed(one_run)(sampled, number, with_forest) for number in range(runs))
-        shares = 100 * pd.DataFrame(Parallel(-1)(tasks)).mean()
+        shares = 100 * pd.DataFrame(Parallel(-1, "multiprocessing")(tasks)).mean()
         shares.index = pd.MultiIndex.from_tuples(shares.index)
         print(f"\n{sampled} sampled\n{shares.unstack(sort=False).round(1).to_string()}", flush=True)
 

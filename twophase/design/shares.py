@@ -48,13 +48,23 @@ def _unseen_weight(domain: Domain, hits: Condition, among: Condition) -> float:
 
 def population_share(domain: Domain, hits: Condition, among: Condition) -> Estimate:
     """The share of `hits` in the population that is `among`, of which a row must be sampled."""
-    weights, share = domain.weights, linearised_share(hits.rows, among.rows, domain.weights)
+    unseen = [_unseen_weight(domain, side, among) for side in (hits, ~hits)]
+    return _share(domain, hits.rows, among.rows, unseen)
+
+
+def joint_share(domain: Domain, hits: Condition, among: Condition) -> Estimate:
+    """The share of the whole population that meets both conditions."""
+    unseen = [_unseen_weight(domain, hits, among), domain.weights.max()]
+    return _share(domain, hits.rows & among.rows, np.ones(len(domain), dtype=bool), unseen)
+
+
+def _share(domain: Domain, hits: Array, among: Array, unseen: list[float]) -> Estimate:
+    weights, share = domain.weights, linearised_share(hits, among, domain.weights)
     if not domain.scheme.small_sample and 0 < share.estimate < 1:
         return domain.estimate(share)
-    sides = np.array([hits.rows & among.rows, ~hits.rows & among.rows], dtype=float)
+    sides = np.array([hits & among, ~hits & among], dtype=float)
     totals, covariance = sides @ weights, domain.variance(sides.T).total
     gradient = np.array([totals[1], -totals[0]]) / totals.sum() ** 2
     se = float(np.sqrt(max(gradient @ covariance @ gradient, 0)))
-    unseen = np.array([_unseen_weight(domain, side, among) for side in (hits, ~hits)])
-    limits = Proportion(totals, covariance, sides @ weights**2, unseen)
-    return Estimate(share.estimate, se, np.nan, proportion=limits)
+    proportion = Proportion(totals, covariance, sides @ weights**2, np.array(unseen))
+    return Estimate(share.estimate, se, np.nan, own_limits=proportion.limits)

@@ -47,6 +47,14 @@ def whitener(covariance: Array) -> Array:
     return vectors[:, keep] * scale[:, None] / np.sqrt(values[keep])
 
 
+def larger_covariance(first: Array, second: Array) -> Array:
+    """Along each of the axes that the two share, the larger variance."""
+    whitening = whitener(first + second)
+    shares, axes = np.linalg.eigh(whitening.T @ first @ whitening)
+    axes = (first + second) @ whitening @ axes
+    return axes * np.maximum(shares, 1 - shares) @ axes.T
+
+
 def row_variances(x: Array, covariance: Array) -> Array:
     """x'Vx for each row."""
     return np.maximum(np.einsum("ij,ij->i", x @ covariance, x), 0)

@@ -1,33 +1,33 @@
 """Estimates with their standard errors and intervals."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array
+from twophase.arrays import Array, ratio
 from twophase.checks import listing
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
 from twophase.inference.covariance import Covariance
 from twophase.inference.influence import Linearised
 from twophase.inference.intervals import interval, upper_tail
-from twophase.inference.proportions import Proportion
 
 DECIDING = 0.5  # of a variance, which three rows must hold for the summary to say so
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """One estimate. Its limits are a `proportion`'s, or else t's on its `scale`."""
+    """One estimate. Without `own_limits`, its limits are t's on its `scale`."""
 
     value: float
     se: float
     df: float
     scale: str = "plain"
-    proportion: Proportion | None = None
+    own_limits: Callable[[float], tuple[float, float]] | None = None
     deciding_share: float = 0.0
 
     @classmethod
@@ -38,14 +38,34 @@ class Estimate:
         return cls(linearised.estimate, float(se), df, linearised.scale, None, share.item())
 
     def limits(self, alpha: float = 0.05) -> tuple[float, float]:
-        if self.proportion is not None:
-            return self.proportion.limits(alpha)
+        if self.own_limits is not None:
+            return self.own_limits(alpha)
         lower, upper = interval(self.value, self.se, self.df, alpha, self.scale).tolist()
         return lower, upper
 
     def to_row(self, alpha: float = 0.05) -> dict[str, float]:
         lower, upper = self.limits(alpha)
         return {"estimate": self.value, "se": self.se, "lower": lower, "upper": upper}
+
+
+def with_limits_of_parts(
+    difference: Estimate, first: Estimate, second: Estimate, factor: float = 1.0
+) -> Estimate:
+    """`first` less `factor` times `second`, with their limits' skew (Zou and Donner 2008)."""
+    errors = np.array([first.se, factor * second.se])
+    correlation = np.clip(ratio(errors @ errors - difference.se**2, 2 * errors.prod()), -1, 1)
+    limits = partial(_limits_of_difference, first, second, factor, float(correlation))
+    return replace(difference, df=np.nan, own_limits=limits)
+
+
+def _limits_of_difference(
+    first: Estimate, second: Estimate, factor: float, correlation: float, alpha: float
+) -> tuple[float, float]:
+    a = np.abs(np.subtract(first.limits(alpha), first.value))
+    b = factor * np.abs(np.subtract(second.limits(alpha), second.value))[::-1]
+    below, above = np.sqrt(np.maximum(a**2 + b**2 - 2 * correlation * a * b, 0)).tolist()
+    difference = first.value - factor * second.value
+    return difference - below, difference + above
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -57,7 +77,7 @@ class Estimates(Tabular):
     estimate, se : Series
     df : Series
         The degrees of freedom of each interval. They are infinite for a normal one, and NaN for
-        a proportion, whose limits are not t's.
+        a proportion or a difference of two, whose limits are not t's.
     """
 
     title: str

@@ -98,7 +98,7 @@ def decision_points(
     cuts = [proportion("A threshold", cut) for cut in np.atleast_1d(thresholds).tolist()]
     check_risks(risk)
     rows = [
-        _limits(scored.estimate(benefit(scored, risk >= cut, cut)), "net_benefit")
+        _limits(benefit(scored, risk >= cut, cut), "net_benefit")
         | {"treat_all": prevalence - (1 - prevalence) * cut / (1 - cut)}
         for cut in cuts
     ]

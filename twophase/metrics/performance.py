@@ -9,9 +9,10 @@ from twophase.arrays import Array
 from twophase.checks import OptionError, listing, lists_options
 from twophase.design.base import Design
 from twophase.design.redrawing import glm_influence
+from twophase.design.shares import joint_share
 from twophase.estimators.glm import GLMFit, fit_glm
 from twophase.estimators.separation import find_separation
-from twophase.inference.estimates import Estimates
+from twophase.inference.estimates import Estimate, Estimates, with_limits_of_parts
 from twophase.inference.influence import Influence, Linearised, weighted_mean
 from twophase.metrics.scored import ScoredRows, read_scored
 
@@ -27,9 +28,16 @@ def _coefficient(scored: ScoredRows, fit: GLMFit) -> Linearised:
     return Linearised(fit.params[-1], influence @ np.eye(len(fit.params))[-1])
 
 
-def benefit(scored: ScoredRows, treated: Array, threshold: float) -> Linearised:
-    gains = np.where(scored.y, 1, -threshold / (1 - threshold))
-    return weighted_mean(treated * gains, scored.weights)
+def benefit(scored: ScoredRows, treated: Array, threshold: float) -> Estimate:
+    """True positives less false ones, weighted by the threshold's odds."""
+    odds, domain = threshold / (1 - threshold), scored.domain
+    net = weighted_mean(treated * np.where(scored.y, 1, -odds), scored.weights)
+    if domain is None or not domain.scheme.small_sample:
+        return scored.estimate(net)
+    se = np.sqrt(domain.variance(net.influence.values).total.item())
+    called, case = scored.condition(treated), scored.is_case
+    true, false = (joint_share(domain, called, each) for each in (case, ~case))
+    return with_limits_of_parts(Estimate(net.estimate, se, np.nan), true, false, odds)
 
 
 def check_risks(risk: Array) -> Array:

@@ -87,7 +87,9 @@ class ScoredRows:
         classes = self.weights[self.y], self.weights[~self.y]
         pairs = min(weights.sum() ** 2 / (weights @ weights) for weights in classes)
         right = pairs * round(auc.estimate)
-        return replace(estimate, df=np.nan, proportion=Proportion.binomial(right, pairs - right))
+        return replace(
+            estimate, df=np.nan, own_limits=Proportion.binomial(right, pairs - right).limits
+        )
 
     def table(self, title: str, metrics: Mapping[Any, Estimate]) -> Estimates:
         return Estimates(title, metrics, self.facts, self.notes)
@@ -109,7 +111,7 @@ class ScoredRows:
             return population_share(self.domain, hits, among)
         share = self.estimate(linearised_share(hits.rows, among.rows, self.weights))
         counts = (float(np.sum(side & among.rows)) for side in (hits.rows, ~hits.rows))
-        return replace(share, df=np.nan, proportion=Proportion.binomial(*counts))
+        return replace(share, df=np.nan, own_limits=Proportion.binomial(*counts).limits)
 
 
 def _score(values: pd.Series, name: str) -> Array:

@@ -25,6 +25,7 @@ from twophase.planning.frame import SamplingFrame
 from twophase.planning.sampling import read_allocation
 from twophase.planning.simulation import Candidate, Simulation
 from twophase.planning.spread import cohort_model, cohort_spreads, target_influence
+from twophase.regression.likelihood import refuse_tiny_strata
 
 _BATCH = 250
 
@@ -144,6 +145,9 @@ def power(
         )
     z = target_influence(model, target)[:, 0]
     plans = _plans(frame, n, allocations, z)
+    if split is not None and "ml" in methods and small_sample:
+        for planned in plans.values():
+            refuse_tiny_strata(split.table, planned, frame.sizes)
     candidates = [
         Candidate(name, m, size, plans[name, size]) for m in methods for name, size in plans
     ]

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array, group_sums, ratio
+from twophase.arrays import Array, by_outcome, group_sums, ratio
 from twophase.checks import OptionError, choose
 from twophase.data.columns import Coded, read_numbers
 from twophase.data.frames import as_frame, column_of
 from twophase.design.base import Design, parts_of
 from twophase.design.imputation import imputations
-from twophase.design.strata import stratify
+from twophase.design.strata import separates, stratify
 from twophase.design.two_phase import TwoPhaseDesign
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
@@ -61,11 +61,18 @@ def _from_pilot(frame: SamplingFrame, model: Model, target: Any) -> Array:
     cell_of = frame.strata.locate(strata.columns())
     if (cell_of < 0).any():
         raise ValueError(f"The cohort lacks the pilot's stratum {strata.labels(cell_of < 0)}.")
-    z = target_influence(model, target)
-    squares, df = _squares(z, cell_of[cells[model.domain.rows]], len(frame.strata))
-    # One more row of the typical spread, as a small pilot often finds none in a stratum by chance.
-    typical = np.average(ratio(squares, df), weights=frame.sizes * (df > 0)) if df.any() else 0.0
-    return np.sqrt((squares + typical) / (df + 1))
+    cells, y = cell_of[cells[model.domain.rows]], model.data.y
+    squares, df = _squares(target_influence(model, target), cells, len(frame.strata))
+    # Strata of cases, of controls and of both differ most in their spread.
+    kinds = (by_outcome(cells, y, len(df)) > 0) @ [1, 2]
+    variances, weights = ratio(squares, df), frame.sizes * (df > 0)
+    of_kind = ratio(np.bincount(kinds, weights * variances), np.bincount(kinds, weights))[kinds]
+    overall = ratio(weights @ variances, weights.sum())
+    typical = np.where((of_kind > 0) & separates(cells, y), of_kind, overall)
+    # Add rows of the typical spread. A small pilot often finds none by chance, and a stratum
+    # whose size follows its own few rows has a biased mean.
+    added = np.maximum(1.5 * np.sqrt(len(y)) - df, 1)
+    return np.sqrt((squares + added * typical) / (df + added))
 
 
 def _completed(frame: SamplingFrame, pilot: Design | None, impute: Any, seed: int) -> Any:

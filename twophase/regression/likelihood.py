@@ -1,10 +1,12 @@
 """Semiparametric maximum likelihood."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from twophase.arrays import Array, by_outcome, renumber
 from twophase.design.domain import Domain
-from twophase.estimators.linear import constant_direction, invert
+from twophase.estimators.linear import constant_direction, invert, larger_covariance
 from twophase.estimators.prior import OutcomeTable
 from twophase.estimators.profile import Profile, maximise
 from twophase.estimators.semiparametric import ProfileLikelihood
@@ -23,6 +25,7 @@ from twophase.regression.outcome_strata import (
 )
 from twophase.regression.procedure import Regression
 
+_FEWEST_ROWS = 15
 _AS_IF_INFINITE = 1e9  # members for each sampled row, where a prevalence is known exactly
 
 
@@ -72,6 +75,14 @@ class Semiparametric(OrdinaryLikelihood):
         return ProfileLikelihood(data.x, data.y, data.offset + self.shift, strata, sizes)
 
     def covariance(self, solution: Solution, domain: Domain) -> Covariance:
+        """In small strata the information takes some of the rows' noise for signal."""
+        implied = self._implied(solution, domain)
+        if not domain.scheme.small_sample:
+            return implied
+        sandwich = domain.covariance(self.influence(solution, domain), len(solution.params))
+        return replace(sandwich, matrix=larger_covariance(sandwich.matrix, implied.matrix))
+
+    def _implied(self, solution: Solution, domain: Domain) -> Covariance:
         implied = super().covariance(solution, domain)
         if self.table.fixed_totals is None:
             return implied
@@ -80,6 +91,19 @@ class Semiparametric(OrdinaryLikelihood):
         assert constant is not None
         fixed = np.sum(1 / self.table.fixed_totals) * np.outer(constant, constant)
         return Covariance(implied.matrix - fixed, implied.most_df)
+
+
+def refuse_tiny_strata(table: OutcomeTable, sampled: Array, sizes: Array) -> None:
+    """The likelihood bends the coefficients until a stratum's few rows explain its counts."""
+    rows, members = (table.arranged(each).sum(axis=1)[table.in_use] for each in (sampled, sizes))
+    is_tiny = (rows < _FEWEST_ROWS) & (members > rows)
+    share = max(rows[is_tiny].sum() / rows.sum(), members[is_tiny].sum() / members.sum())
+    if is_tiny.sum() >= 3 and share > 0.2:
+        raise ValueError(
+            f"method='ml' is biased when strata are tiny, and {is_tiny.sum()} of the {len(rows)} "
+            f"here have under {_FEWEST_ROWS} sampled rows, cases and controls together. Use "
+            "method='prior' or 'weighted'."
+        )
 
 
 def likelihood_regression(model: Model) -> Regression:
@@ -104,6 +128,8 @@ def likelihood_regression(model: Model) -> Regression:
         raise ValueError("With a case-control phase one, method='ml' needs an intercept.")
     if not model.parts.has_phase_one:
         sizes = table.totals * (_AS_IF_INFINITE / model.data.weights.min())
+    if model.parts.scheme.small_sample:
+        refuse_tiny_strata(table, table.sampled, sizes)
     estimator = Semiparametric(table, sizes)
     estimator.notes = split.notes
     return Regression(estimator, LikelihoodResults)

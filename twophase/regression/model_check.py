@@ -51,10 +51,19 @@ def _prior_corrected_fit(model: Model, table: OutcomeTable | None) -> GLMFit:
     return replace(fit, weights=np.where(separation.rows, 0, fit.weights)) if separation else fit
 
 
+def _has_fine_strata(model: Model) -> bool:
+    """Then the errors of the strata's weights and offsets go together, and add up to a bias."""
+    strata = np.unique(outcome_groups(model.domain, model.data.y.astype(np.intp))[0])
+    return len(strata) > max(np.sqrt(len(model.data)) / 2, 2)
+
+
 def _test_columns(model: Model, fit: GLMFit) -> Array:
     """x log k less its projection on x, with unit information."""
     y, information = fit.y.astype(np.intp), fit.weights * fit.moments.information
-    weights = weights_by_outcome(model.data.weights, outcome_groups(model.domain, y)[0], y, True)
+    groups = outcome_groups(model.domain, y)[0]
+    weights = weights_by_outcome(model.data.weights, groups, y, True)
+    if _has_fine_strata(model):
+        weights = np.array([[model.data.weights[y == value].mean()] for value in (0, 1)])
     risk = LOGISTIC.mean(fit.x @ fit.params + model.data.offset)
     x = fit.x @ whitener(fit.information)
     columns = x * np.log(weights[1] * (1 - risk) + weights[0] * risk)[:, None]
@@ -121,6 +130,8 @@ class ModelCheck:
             "A small p-value says that the model is wrong or omits a stratum variable. Then report "
             "the weighted fit, or extend the formula."
         )
+        if _has_fine_strata(self.model):
+            note += " The strata are too many for their size to test their own part in the model."
         if not test.df_num:
-            note = "The two fits coincide for this formula and design, so there is nothing to test."
+            note = "The formula fits all that could be tested, so there is nothing to test."
         return replace(test, facts=[("Formula", self.model.formula)], notes=[note])

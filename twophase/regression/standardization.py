@@ -8,7 +8,7 @@ from twophase.checks import OptionError, listing, suggestion, warn
 from twophase.data.columns import Coded, Column, code, recode
 from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
-from twophase.inference.estimates import Estimates
+from twophase.inference.estimates import Estimate, Estimates, with_limits_of_parts
 from twophase.inference.influence import Linearised, weighted_mean
 from twophase.regression.estimator import Estimator, Solution
 
@@ -80,16 +80,18 @@ class Standardization:
                 mean.estimate, mean.influence + coefficient_influence @ gradient, scale
             )
 
+        def estimate(linearised: Linearised) -> Estimate:
+            return model.domain.estimate(linearised, len(solution.params))
+
         risks = [risk_at(position) for position in range(len(labels))]
-        rows = {
-            f"{noun}, {exposure}={label}": risk for label, risk in zip(labels, risks, strict=True)
-        }
-        for label, risk in zip(labels[1:], risks[1:], strict=True):
-            rows[f"{noun} difference, {label} vs {labels[0]}"] = risk - risks[0]
-            rows[f"{noun} ratio, {label} vs {labels[0]}"] = risk / risks[0]
-        estimates = {
-            name: model.domain.estimate(r, len(solution.params)) for name, r in rows.items()
-        }
+        levels = [estimate(risk) for risk in risks]
+        estimates = {f"{noun}, {exposure}={n}": e for n, e in zip(labels, levels, strict=True)}
+        for label, risk, level in zip(labels[1:], risks[1:], levels[1:], strict=True):
+            difference = estimate(risk - risks[0])
+            if is_risk and model.domain.scheme.small_sample:
+                difference = with_limits_of_parts(difference, level, levels[0])
+            estimates[f"{noun} difference, {label} vs {labels[0]}"] = difference
+            estimates[f"{noun} ratio, {label} vs {labels[0]}"] = estimate(risk / risks[0])
         facts = [
             ("Formula", model.formula),
             ("Method", model.title),
