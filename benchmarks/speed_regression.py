@@ -12,33 +12,34 @@ from timing import cohort, median_time, peak_megabytes, run_r, show
 import twophase as tp
 
 FORMULA = "y ~ g*x1 + x2 + x3"
+FORMULAS = [FORMULA, "y ~ e + x1*x2 + x3 + x4 + x5", "y ~ x1", "y ~ C(s)*e + x1 + I(x1**2)"]
 
 
-def ours(frame):
-    return tp.fit(FORMULA, tp.TwoPhaseDesign(frame, "~ y + s", subset="sampled")).bse
+def ours(frame, formula):
+    return tp.fit(formula, tp.TwoPhaseDesign(frame, "~ y + s", subset="sampled")).bse
 
 
-def by_hand(frame):
+def by_hand(frame, formula):
     weights = 1 / frame.groupby(["y", "s"])["sampled"].transform("mean")[frame["sampled"]]
-    return statsmodels_errors(frame[frame["sampled"]], weights)
+    return statsmodels_errors(frame[frame["sampled"]], weights, formula)
 
 
-def statsmodels_errors(sample, weights):
-    model = smf.glm(FORMULA, sample, family=sm.families.Binomial(), var_weights=weights)
+def statsmodels_errors(sample, weights, formula=FORMULA):
+    model = smf.glm(formula, sample, family=sm.families.Binomial(), var_weights=weights)
     return model.fit(cov_type="HC0").bse
 
 
 def weighted_fits():
-    for size, sampled in ((4000, 1000), (100_000, 8000), (1_000_000, 80_000)):
+    for size, sampled in ((5000, 1000), (100_000, 8000), (1_500_000, 100_000)):
         frame = cohort(size, sampled)
-        seconds = median_time(partial(ours, frame))
-        yield {
-            "cohort": size,
-            "ms": 1000 * seconds,
-            "x statsmodels": median_time(partial(by_hand, frame)) / seconds,
-            "x survey": run_r("survey.R", cohort=frame) / seconds,
-            "MB": peak_megabytes(partial(ours, frame)),
-        }
+        for formula in FORMULAS:
+            seconds = median_time(partial(ours, frame, formula))
+            row = {"cohort": size, "formula": formula, "ms": 1000 * seconds}
+            row["x statsmodels"] = median_time(partial(by_hand, frame, formula)) / seconds
+            row["MB"] = peak_megabytes(partial(ours, frame, formula))
+            if formula == FORMULA:
+                row["x survey"] = run_r("survey.R", cohort=frame) / seconds
+            yield row
 
 
 def likelihood_fits():

@@ -46,7 +46,7 @@ def peak_megabytes(function):
 
 
 def cohort(size, sampled, *, strata=4, text=False):
-    """A cohort with a text exposure `g`, a stratum variable `s`, three numbers and a flag."""
+    """A cohort with a text exposure `g`, a stratum variable `s`, six numbers and a flag."""
     rng = np.random.default_rng(size)
     frame = pd.DataFrame(rng.normal(size=(size, 3)), columns=["x1", "x2", "x3"])
     frame["s"], frame["g"] = (
@@ -56,6 +56,7 @@ def cohort(size, sampled, *, strata=4, text=False):
     eta = -2.2 + 0.5 * frame["x1"] + 0.4 * (frame["g"] == "high") + 0.5 * frame["s"] / strata
     frame["y"] = 1 * (rng.random(size) < 1 / (1 + np.exp(-eta)))
     frame["sampled"] = frame.index.isin(tp.draw(frame, "~ y + s", sampled, seed=1).ids)
+    frame["x4"], frame["x5"], frame["e"] = *rng.normal(size=(2, size)), rng.integers(2, size=size)
     if text:
         frame["s"], frame["y"] = (
             "site " + frame["s"].astype(str),

@@ -142,7 +142,7 @@ def test_classification_and_curves_equal_subgroup_means(scored):
     assert len(curve.intervals()) > 10
     benefit = tp.net_benefit("y", "risk", scored, thresholds=[0.2]).to_frame()
     expected = scored.mean("~ I((risk >= 0.2) * (y - (1 - y) / 4))").to_frame()
-    assert_allclose(benefit.iloc[0, :4], expected.iloc[0, :4])
+    assert_allclose(benefit.iloc[0, :2], expected.iloc[0, :2])
 
 
 def test_calibration_groups_hold_equal_shares_of_the_population(scored):

@@ -150,7 +150,8 @@ def test_without_a_design_the_variance_is_the_jackknife_within_each_class():
     assert tp.auc(y, score).se ** 2 == pytest.approx(jackknife)
 
 
-def test_limits_are_symmetric_on_their_own_scale(design):
+def test_limits_are_symmetric_on_their_own_scale(first_order):
+    design = first_order
     area = tp.auc("y", "x", design)
     margin = stats.t.ppf(0.95, area.df) * area.se / (area.estimate * (1 - area.estimate))
     assert_allclose(

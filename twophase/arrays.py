@@ -47,6 +47,8 @@ def renumber(codes: Array, size: int) -> tuple[Array, Array]:
     """The codes in use, ascending, and each row's position among them."""
     if size > 4 * len(codes) + 1024:
         return np.unique(codes, return_inverse=True)
+    if len(codes) > 20_000 and np.bincount(codes[::97], minlength=size).all():
+        return np.arange(size), codes  # a sample has shown every code
     present = np.bincount(codes, minlength=size) > 0
     if present.all():
         return np.arange(size), codes

@@ -97,7 +97,7 @@ def code(values: Any) -> Coded:
         integers = np.asarray(values, dtype=np.intp)
         low, high = int(integers.min()), int(integers.max())
         if high - low < len(integers):
-            present, codes = renumber(integers - low, high - low + 1)
+            present, codes = renumber(integers - low if low else integers, high - low + 1)
             return Coded(codes, tuple((present + low).tolist()))
     codes, found = pd.factorize(values)  # its sort=True is slower on short columns
     distinct = [plain(level) for level in found.tolist()]
@@ -249,7 +249,7 @@ def recode(values: Column, levels: tuple[Any, ...], name: str) -> Coded:
 
 def refuse_identifier(values: pd.Series, name: str, role: str) -> None:
     """Refuse a column that is different in nearly every row, without reading all of it."""
-    first = values.iloc[:100].tolist()
+    first = np.asarray(values.values[:100], dtype=object).tolist()
     if len(set(first)) < len(first) / 2:
         return
     most, share = 20_000, 0.8

@@ -29,9 +29,8 @@ def glm_influence(fit: GLMFit, domain: Domain) -> Influence:
         spread = (directions.T * (relative * np.sqrt(information))).T
     is_binary = np.all((fit.y == 0) | (fit.y == 1)) and np.ptp(fit.y) > 0
     share = _assisted_share(values, domain.weights, leverage) if is_binary else 0.0
-    return Influence(
-        values, leverage, spread, _redrawn(fit, domain, leverage, share) if share else None
-    )
+    redrawn = _redrawn(fit, domain, leverage, share) if share else None
+    return Influence(values, leverage, spread, redrawn)
 
 
 def _assisted_share(values: Array, weights: Array, leverage: Array) -> float:
@@ -77,7 +76,9 @@ def _case_chances(means: Array, weights: Array, groups: Array, y: Array) -> Arra
     for _ in range(4):
         _, residual, information = LOGISTIC.moments(y, log_odds + shifts[groups])
         step = (np.bincount(groups, residual) - shifts) / (np.bincount(groups, information) + 1)
-        shifts += np.clip(step, -1.5, 1.5)
+        shifts += step.clip(-1.5, 1.5)
+        if np.abs(step).max() < 0.2:  # the next would be about its square
+            break
     return LOGISTIC.mean(log_odds + shifts[groups])
 
 
@@ -85,16 +86,15 @@ def _redrawn(fit: GLMFit, domain: Domain, leverage: Array, share: float) -> Redr
     y, (means, _, information) = fit.y.astype(np.intp), fit.moments
     groups, cells = outcome_groups(domain, y)
     is_drawn_on_y = separates(domain.cells, y)
-    design_weights, fit_weights = (
-        weights_by_outcome(np.maximum(each, 1e-100), groups, y, is_drawn_on_y)
-        for each in (domain.weights, fit.weights)
-    )
+    design_weights = fit_weights = weights_by_outcome(domain.weights, groups, y, is_drawn_on_y)
+    if fit.weights is not domain.weights:
+        fit_weights = weights_by_outcome(np.maximum(fit.weights, 1e-100), groups, y, is_drawn_on_y)
     chance = _case_chances(means, fit_weights, groups, y)
     if not fit.family.is_logistic:  # such a fit can reach a risk of 1, which is never certain
         chance = (chance + leverage / 2) / (1 + leverage)
     chances = np.array([1 - chance, chance])
     expected = cross_product(fit.x, (chances * fit_weights).sum(axis=0) * information)
-    scores = np.array([fit.family.moments(np.full(len(y), v), fit.eta).score for v in (0.0, 1.0)])
+    scores = fit.family.moments(np.array([[0.0], [1.0]]), fit.eta).score
     factors = scores * fit_weights / design_weights
-    values = factors[:, :, None] * (fit.x @ invert(expected, fit.directions))
+    values = np.moveaxis(factors * (invert(expected, fit.directions) @ fit.x.T)[:, None], 0, 2)
     return Redrawn(chances, design_weights, cells, values, y, share)

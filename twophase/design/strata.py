@@ -89,7 +89,8 @@ def separates(cells: Array, values: Array) -> bool:
     """Whether no cell holds two different values, as when a stratum id encodes the outcome."""
     one_of_each = np.zeros(cells.max() + 1)
     one_of_each[cells] = values
-    return bool(np.allclose(one_of_each[cells], values, rtol=1e-9, atol=0))
+    expected = one_of_each[cells]
+    return bool((np.abs(expected - values) <= 1e-9 * np.abs(expected)).all())
 
 
 def cross(
@@ -99,7 +100,9 @@ def cross(
     keys, cells = np.zeros((1, 0), dtype=np.intp), np.zeros(size, dtype=np.intp)
     for column in columns:
         width = len(column.levels)
-        present, cells = renumber(cells * width + column.codes, len(keys) * width)
+        cells *= width
+        cells += column.codes
+        present, cells = renumber(cells, len(keys) * width)
         keys = np.column_stack([keys[present // width], present % width])
     return Strata(tuple(variables), tuple(c.levels for c in columns), keys), cells
 

@@ -36,7 +36,7 @@ def invert(matrix: Array, directions: Array | None = None) -> Array:
 def scaled_eigen(matrix: Array) -> tuple[Array, Array, Array]:
     """The scale that gives the matrix a unit diagonal, and its eigensystem on that scale."""
     scale = ratio(1.0, np.sqrt(np.abs(matrix.diagonal())))
-    values, vectors = np.linalg.eigh(matrix * np.outer(scale, scale))
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
     return scale, values, vectors
 
 
@@ -57,7 +57,7 @@ def larger_covariance(first: Array, second: Array) -> Array:
 
 def row_variances(x: Array, covariance: Array) -> Array:
     """x'Vx for each row."""
-    return np.maximum(np.einsum("ij,ij->i", x @ covariance, x), 0)
+    return np.maximum(np.einsum("ji,ij->i", covariance @ x.T, x), 0)
 
 
 def constant_direction(x: Array) -> Array | None:

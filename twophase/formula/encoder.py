@@ -147,7 +147,9 @@ def _is_rowwise(expression: Expression, columns: Columns, value: Column) -> bool
         except ValueError:
             return False
         if isinstance(value, Coded):
-            if not isinstance(alone, Coded) or alone.to_pandas()[0] != value.levels[key[row]]:
+            if not isinstance(alone, Coded) or alone.codes[0] < 0:
+                return False
+            if alone.levels[alone.codes[0]] != value.levels[key[row]]:
                 return False
         elif isinstance(alone, Coded) or not np.allclose(alone[0], value[row], 1e-8, 1e-12):
             return False

@@ -1,7 +1,9 @@
 """A covariance, with the degrees of freedom of any contrast."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -90,33 +92,37 @@ def _kurtosis_df(kurtosis: Any) -> Any:
     return 4 + 6 / np.maximum(kurtosis, 1e-12)
 
 
+class Concentrations(NamedTuple):
+    """The sources of a small sample's degrees of freedom."""
+
+    cells: Concentration  # Satterthwaite's, as each cell's variance is estimated
+    expected: Concentration  # Bell and McCaffrey's, as few rows may be expected to hold it
+    tails: Concentration  # the error's excess kurtosis, from the real rows and the redrawn ones
+    observed: Concentration  # the real rows alone
+
+
 @dataclass(frozen=True)
 class SmallSampleCovariance(Covariance):
-    """Each contrast has the fewest degrees of freedom that any of three sources gives it.
+    """Each contrast has the fewest degrees of freedom that any source gives it.
 
     Attributes
     ----------
-    cells : Concentration
-        Satterthwaite's, as each cell's variance is estimated.
-    expected : Concentration
-        Bell and McCaffrey's, as few rows may be expected to hold the variance.
-    tails : Concentration
-        The excess kurtosis of the error, from the real rows and the redrawn ones.
-    observed : Concentration
-        The real rows alone.
+    find_sources : callable
+        Called when degrees of freedom are first needed.
     exact_rows : array
         The spread of rows that are fitted exactly, and so show nothing of their variance.
     """
 
-    cells: Concentration
-    expected: Concentration
-    tails: Concentration
-    observed: Concentration
+    find_sources: Callable[[], Concentrations]
     exact_rows: Array
+
+    @cached_property
+    def sources(self) -> Concentrations:
+        return self.find_sources()
 
     def _lacks_df(self, contrasts: Array) -> Array:
         of_exact_rows = np.sum((contrasts @ self.exact_rows.T) ** 2, axis=1)
-        return of_exact_rows > 1e-6 * row_variances(contrasts, self.expected.total)
+        return of_exact_rows > 1e-6 * row_variances(contrasts, self.sources.expected.total)
 
     def errors(self, contrasts: Array) -> Array:
         errors = super().errors(contrasts)
@@ -125,19 +131,23 @@ class SmallSampleCovariance(Covariance):
         )
 
     def df(self, contrasts: Array) -> Array:
-        inverse = np.maximum(self.cells.of(contrasts), self.expected.of(contrasts))
+        inverse = np.maximum(self.sources.cells.of(contrasts), self.sources.expected.of(contrasts))
         df = 1 / np.clip(inverse, 1 / self.most_df, 1)
-        df = np.minimum(df, _kurtosis_df(self.tails.of(contrasts)))
+        df = np.minimum(df, _kurtosis_df(self.sources.tails.of(contrasts)))
         return np.where(self._lacks_df(contrasts), 0, df) if len(self.exact_rows) else df
 
     def joint_df(self, contrasts: Array) -> tuple[float, float]:
         """Hotelling's approximation, for a Wishart covariance and independent contrasts."""
         rank = len(contrasts)
-        inverse = max(self.cells.joint(contrasts), self.expected.joint(contrasts))
+        inverse = max(self.sources.cells.joint(contrasts), self.sources.expected.joint(contrasts))
         wishart_df = max(1 / max(inverse, 1 / self.most_df), rank)
         df = wishart_df - rank + 1
-        return float(min(df, _kurtosis_df(self.tails.joint(contrasts)))), float(df / wishart_df)
+        return float(min(df, _kurtosis_df(self.sources.tails.joint(contrasts)))), float(
+            df / wishart_df
+        )
 
     def deciding_share(self, contrasts: Array) -> Array:
-        squares = np.sort((contrasts @ self.observed.rows.T) ** 2, axis=1)
-        return ratio(squares[:, -3:].sum(axis=1), row_variances(contrasts, self.observed.total))
+        squares = np.sort((contrasts @ self.sources.observed.rows.T) ** 2, axis=1)
+        return ratio(
+            squares[:, -3:].sum(axis=1), row_variances(contrasts, self.sources.observed.total)
+        )

@@ -106,7 +106,7 @@ class MaximumLikelihood(Method[LikelihoodResults]):
     >>> d = tp.TwoPhaseDesign(tp.datasets.leprosy(), "~ leprosy + age", subset="sampled")
     >>> result = tp.MaximumLikelihood("leprosy ~ I(100/(age + 7.5)**2) + scar", d).fit()
     >>> print(round(result.params["scar"], 4), round(result.bse["scar"], 4))
-    -0.4212 0.1785
+    -0.4212 0.1787
     """
 
     method, title = "ml", "semiparametric maximum likelihood"

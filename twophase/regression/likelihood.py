@@ -75,9 +75,10 @@ class Semiparametric(OrdinaryLikelihood):
         return ProfileLikelihood(data.x, data.y, data.offset + self.shift, strata, sizes)
 
     def covariance(self, solution: Solution, domain: Domain) -> Covariance:
-        """In small strata the information takes some of the rows' noise for signal."""
+        """Over many strata, the information takes some of the rows' noise for signal."""
         implied = self._implied(solution, domain)
-        if not domain.scheme.small_sample:
+        subsampled = self.table.arranged(self.table.fractions < 1).any(axis=1) & self.table.in_use
+        if not domain.scheme.small_sample or subsampled.sum() < 3:
             return implied
         sandwich = domain.covariance(self.influence(solution, domain), len(solution.params))
         return replace(sandwich, matrix=larger_covariance(sandwich.matrix, implied.matrix))

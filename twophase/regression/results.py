@@ -15,7 +15,7 @@ from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.inference.coefficients import Coefficients
-from twophase.inference.covariance import Covariance
+from twophase.inference.covariance import Covariance, SmallSampleCovariance
 from twophase.inference.estimates import DECIDING
 from twophase.regression.estimator import Estimator, Solution
 from twophase.regression.prediction import Linear, Prediction
@@ -43,11 +43,15 @@ class RegressionResults(Coefficients, Results):
         self.cov_type, self.bias, self.use_t = estimator.cov_type, estimator.bias, estimator.use_t
         self.df_resid = (model.domain.df + 1 if self.use_t else self.nobs) - len(solution.params)
         self._facts.append(("Covariance type", self.cov_type))
-        if self.use_t:
+        if self.use_t and self.cov_type != "model":
             self._facts.append(model.parts.scheme.variance_fact)
         self._notes += estimator.notes
         if self.separated:
             self._warn(self._separation_message())
+
+    @property
+    def has_small_sample_variance(self) -> bool:
+        return isinstance(self._covariance, SmallSampleCovariance)
 
     def _separation_message(self) -> str:
         data = self.model.data

@@ -35,6 +35,8 @@ def _model(name: Any, result: Results) -> str:
     if isinstance(result, RegressionResults):
         learner = "logistic regression" if model.family.is_logistic else learner
         details += [_BIAS.get(result.bias or "", ""), _ERRORS.get(result.cov_type, "")]
+        if result.has_small_sample_variance:
+            details[-1] += ", corrected for small samples, with degrees of freedom for each term"
     where = f" in the subgroup {model.subset}" if model.subset else ""
     text = f"The model “{name}” ({model.formula}; {learner}) was fitted{where} with "
     text += f"{', and '.join(filter(None, details))}."

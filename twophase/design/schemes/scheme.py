@@ -101,7 +101,9 @@ class Scheme:
 
     def variance(self, influence: Array) -> Variance:
         """The covariance of the weighted sums of these columns."""
-        weighted = (influence.T * self.weights).T
+        return self.variance_of_sums((influence.T * self.weights).T)
+
+    def variance_of_sums(self, weighted: Array) -> Variance:
         phase_one = self.phase_one.variance(weighted, self.phase_two)
         return Variance(phase_one, self.phase_two.variance(weighted))
 
