@@ -23,6 +23,14 @@ def members(count, method, learner=None):
     return {"n_estimators": count} if has_members else {}
 
 
+def pytest_collection_modifyitems(items):
+    """Many tests of other things take coarse strata, or everyone, on purpose."""
+    for item in items:
+        if item.path.name.startswith("test_") and item.path.stem not in ("test_check", "test_docs"):
+            for start in ("Beyond what the design says", "All .* rows count as sampled"):
+                item.add_marker(pytest.mark.filterwarnings(f"ignore:{start}"))
+
+
 @pytest.fixture(autouse=True)
 def close_figures():
     yield

@@ -36,7 +36,7 @@ def test_the_forest_dominates_where_the_risk_is_rugged():
     )
     forest, smooth = result.predictor.shares
     assert forest > 2 * smooth
-    assert tp.auc(frame["y"], result.predict(frame)).estimate > 0.7
+    assert tp.auc(frame["y"], result.predict(frame).to_numpy()).estimate > 0.7
 
 
 @pytest.mark.parametrize(

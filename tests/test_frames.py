@@ -24,6 +24,8 @@ def fitted():
     return tp.fit(FORMULA, flagged(pd.read_csv(REFERENCE / "cohort.csv")))
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:The test data hold rows")
+
 ENTRY_POINTS = {
     "two-phase": lambda f: tp.fit(FORMULA, flagged(f)).to_frame(),
     "case-control": lambda f: tp.fit(FORMULA, tp.CaseControlDesign(f, "y", 0.01)).params,

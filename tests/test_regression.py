@@ -72,7 +72,7 @@ def test_weighted_king_zeng_follows_the_formula(design):
         ({"n_estimators": 7}, "'n_estimators' is not an option of method='weighted'"),
         ({"method": "smote", "n_estimators": 7}, "'n_estimators' is not an option"),
         ({"method": "prior", "learner": "forest", "cov_type": "model"}, "'cov_type' is not an"),
-        ({"family": "poisson"}, "sm.families.Poisson"),
+        ({"family": "poison"}, "sm.families.Poisson"),
         ({"learner": "forest", "offset": "age"}, "'offset' is not an option"),
     ],
 )

@@ -209,14 +209,16 @@ def test_products_and_squares_are_those_of_the_synthetic_values(design, method):
     assert_allclose(x, result.training_set()["x"])
 
 
-def test_counts_are_passed_and_not_copied(design):
-    spy = (
-        fit(design, "oversampling", learner=Spy(), integer_weights=True)
+def test_counts_are_passed_only_where_they_are_known_to_equal_copies(design):
+    known, unknown = (
+        fit(design, "oversampling", learner=each, integer_weights=True)
         .ensemble.members[0]
         .classifier
+        for each in (DecisionTreeClassifier(), Spy())
     )
-    assert len(spy.X) == len(design.data)
-    assert spy.weights.sum() == (design.weights / design.weights.min()).round().sum()
+    copies = (design.weights / design.weights.min()).round().sum()
+    assert known.tree_.n_node_samples[0] == len(design.data)
+    assert known.tree_.weighted_n_node_samples[0] == len(unknown.X) == copies
 
 
 def test_stratum_variables_and_tested_values_are_never_perturbed(cohort):

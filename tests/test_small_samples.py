@@ -73,7 +73,7 @@ def test_the_summary_says_which_variance(design, first_order):
 @pytest.mark.parametrize("method", ["weighted", "prior", "ml"])
 def test_it_tends_to_the_first_order_variance(method):
     rng = np.random.default_rng(0)
-    cohort = pd.DataFrame({"x": rng.normal(size=10**6), "z": rng.integers(2, size=10**6)})
+    cohort = pd.DataFrame({"x": rng.normal(size=10**6), "z": rng.integers(4, size=10**6)})
     cohort["y"] = 1 * (rng.random(10**6) < special.expit(0.5 * cohort["x"] - 2))
 
     def excess(size):

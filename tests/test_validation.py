@@ -77,7 +77,7 @@ def test_folds_do_not_break_ties_against_the_cases():
     design = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
     result = tp.fit("relapse ~ histology", design)
     # Every fold's model ranks by histology, so nothing is lost by holding rows out.
-    expected = tp.auc("relapse", result.predict(), design).estimate
+    expected = tp.auc("relapse", result.predict().to_numpy(), design).estimate
     assert tp.cross_validate(result, seed=1).auc.estimate == pytest.approx(expected, abs=3e-4)
     with pytest.warns(tp.TwoPhaseWarning, match="Using 100 folds, not 1142"):
         one_out = tp.cross_validate(result, 1142, seed=1)
@@ -118,7 +118,8 @@ def test_compare_shares_folds_and_adjusts(fits):
 def test_compare_on_test_data(cohort, fits):
     with pytest.warns(tp.TwoPhaseWarning, match="lack its cases"):
         tp.compare(fits, cohort.query("not sampled"))
-    test = cohort.set_axis(cohort.index + len(cohort))
+    others = cohort.assign(x=cohort["x"] + 1e-6, age=cohort["age"] + 0.1)
+    test = others.set_axis(cohort.index + len(cohort))
     table = tp.compare(fits, test).to_frame()
     assert_allclose(
         table.loc["x", ["lower", "upper"]], tp.auc(test["y"], fits["x"].predict(test)).conf_int()

@@ -20,7 +20,9 @@ def main() -> None:
         "prior-corrected": tp.fit(FORMULA, design, method="prior"),
     }
     everyone = tp.datasets.wilms(complete=True).assign(sampled=True)
-    full = tp.fit(FORMULA, tp.TwoPhaseDesign(everyone, None, subset="sampled"), method="none")
+    full = tp.fit(
+        FORMULA, tp.TwoPhaseDesign(everyone, None, subset="sampled", check=False), method="none"
+    )
     coefficients = tp.compare_coefficients({**fits, "full cohort": full})
     forest = tp.fit("relapse ~ stage + histology", design, learner="forest", seed=1)
     comparison = tp.compare({**fits, "forest": forest}, seed=1)

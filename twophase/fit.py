@@ -90,7 +90,7 @@ def fit(
         Workers for an ensemble. Results do not depend on it.
     progress : bool
         Show a bar when an ensemble takes more than two seconds.
-    family : statsmodels family
+    family : statsmodels family, or its name
         For a GLM; binomial by default.
     offset, exposure : str or array
         For a GLM: a term with coefficient 1, or the logarithm of one.
@@ -117,8 +117,8 @@ def fit(
         For resampling: round each relative weight, as the paper does. By default each stratum's
         total is rounded, which keeps the population's shares.
     recalibrate : bool
-        For resampling: check the mean risk on held-out rows, and rescale the risks if it misses
-        the prevalence. On by default. The ranking, and so the AUC, is the same either way.
+        For resampling: check the risks on real rows, and correct their level. On by default.
+        The ranking, and so the AUC, is the same either way.
     max_rows : int
         For synthetic rows: larger training sets are thinned to this size, 250,000, and weighted.
     continuous : list of str

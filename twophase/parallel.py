@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, partial
@@ -42,9 +42,29 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
-def one_blas_thread() -> Any:
-    """BLAS adds in another order on more threads, so results would depend on n_jobs."""
-    return _libraries().limit(limits=1, user_api="blas")
+class _BlasLimit:
+    """The first thread to enter sets the limit, and the last to leave lifts it."""
+
+    def __init__(self) -> None:
+        self.lock, self.users, self.limit = threading.Lock(), 0, ExitStack()
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with self.lock:
+            if not self.users:
+                self.limit.enter_context(_libraries().limit(limits=1, user_api="blas"))
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.close()
+
+
+# BLAS adds in another order on more threads, so results would depend on n_jobs.
+one_blas_thread = _BlasLimit().held
 
 
 def _run(function: Callable[[Any], T], item: Any) -> T:
@@ -121,11 +141,13 @@ class Workers:
                 if worthwhile or not is_threaded:
                     n_jobs = self.n_jobs or joblib.parallel.get_active_backend()[1]
                     task = partial(_run_in_thread, stop) if is_threaded else _run
-                    results = joblib.Parallel(
+                    streams = "generator" if ordered else "generator_unordered"
+                    done = joblib.Parallel(
                         n_jobs or (-1 if is_threaded else None),
-                        return_as="generator" if ordered else "generator_unordered",
+                        return_as=streams if backend.supports_return_generator else "list",
                         **hints,
                     )(joblib.delayed(task)(function, item) for item in items)
+                    results = (each for each in done) if isinstance(done, list) else done
             cleanup.callback(results.close)
             cleanup.callback(stop.set)
             if self.progress and unit and len(items) > 1:

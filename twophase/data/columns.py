@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ _DECORATED_NUMBER = re.compile(r"[<>≤≥=~$€£(−+-]*\s?[\d.,'’\s]*\d[.,]
 _DECIMAL = re.compile(r"\d[.,]\d")
 _NO_VALUE = {".", "..", "-", "--", "?", "na", "n/a", "n.a.", "nan", "null", "#n/a", "nd", "missing"}
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
+_UNKNOWN_CODES = {9, 88, 99, 888, 999, 9999, 99999, -9, -88, -99, -999, -9999}
 _FEW_LEVELS, _MANY_LEVELS = 12, 100
 
 
@@ -79,6 +81,8 @@ def plain(level: Any) -> Any:
     """A level as a Python value. 2.0 is 2, as one empty cell turns integers into floats."""
     if isinstance(level, np.generic):
         level = level.item()
+    if isinstance(level, bytes):  # as read_sas gives text
+        return level.decode(errors="backslashreplace")
     return int(level) if isinstance(level, float) and level.is_integer() else level
 
 
@@ -164,12 +168,12 @@ def _refuse_variant_spellings(levels: Sequence[Any], name: str) -> None:
         return
     seen: dict[str, Any] = {}
     for level in levels:
-        first = seen.setdefault(" ".join(str(level).split()).casefold(), level)
+        first = seen.setdefault(" ".join(normalize("NFC", str(level)).split()).casefold(), level)
         if first is not level:
             raise ValueError(
                 f"Column {name!r} has the levels {first!r} and {level!r}, which differ only by "
-                f"case, spaces or type. Unify them, as with frame[{name!r}].str.strip()"
-                ".str.lower(), or rename one if they do mean different things."
+                f"case, spaces, Unicode form or type. Unify them, as with frame[{name!r}]"
+                ".str.strip().str.lower().str.normalize('NFC'), or rename one if they differ."
             )
 
 
@@ -245,6 +249,21 @@ def recode(values: Column, levels: tuple[Any, ...], name: str) -> Coded:
             f"are {listing(levels, 12)}. Recode these rows, or set them to NaN."
         )
     return Coded(np.append(positions, -1)[column.codes], levels, column.ordered)
+
+
+def suspected_code(column: Column, name: str) -> str:
+    """A warning, if a usual code for unknown lies far beyond the other values."""
+    if isinstance(column, Coded):
+        return ""
+    for end in _UNKNOWN_CODES & {float(column.min()), float(column.max())}:
+        others = column[column != end]
+        if len(np.unique(others[:1000])) > 1 and np.abs(others - end).min() > 2 * np.ptp(others):
+            return (
+                f"{name!r} is {end:g} in {len(column) - len(others):,} of the rows, and otherwise "
+                f"{others.min():g} to {others.max():g}. If that means unknown, set it to NaN: it "
+                "now counts as a value."
+            )
+    return ""
 
 
 def refuse_identifier(values: pd.Series, name: str, role: str) -> None:

@@ -40,6 +40,10 @@ def _from_polars(column: Any) -> Any:
     kind = type(column.dtype).__name__
     if kind == "Enum":
         return pd.Categorical(column.to_numpy(), column.dtype.categories.to_list(), ordered=True)
+    if kind in ("Struct", "Array", "List"):
+        return pd.Series(column.to_list(), dtype=object)
+    if kind in ("Int128", "UInt128"):
+        return column.cast(float).to_numpy()
     return pd.Categorical(column.to_numpy()) if kind == "Categorical" else column.to_numpy()
 
 
@@ -59,11 +63,21 @@ def filled_rows(frame: pd.DataFrame) -> np.ndarray | None:
     return np.delete(np.arange(len(frame)), empty)
 
 
-def study_frame(data: Any, what: str = "data") -> pd.DataFrame:
-    """A private copy of the user's rows, less the wholly empty ones."""
+def own_rows(frame: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """A copy of some rows. Asked for all of them, `take` shares their memory."""
+    return frame.copy() if len(rows) == len(frame) else frame.take(rows)
+
+
+def study_frame(data: Any, what: str = "data", *, is_cohort: bool = False) -> pd.DataFrame:
+    """A private copy of the user's rows, less the wholly empty ones.
+
+    A large cohort shares the user's memory, until either side is edited through pandas.
+    """
     frame = as_frame(data, what)
-    filled = filled_rows(frame)
-    frame = snapshot(frame) if filled is None else frame.take(filled)
+    if (filled := filled_rows(frame)) is not None:
+        frame = frame.take(filled)
+    else:
+        frame = snapshot(frame) if is_cohort and len(frame) > 50_000 else frame.copy()
     if not len(frame):
         raise ValueError(f"{what} has no rows.")
     return frame

@@ -12,6 +12,7 @@ from twophase.arrays import group_sums
 from twophase.checks import listing, lists_options
 from twophase.data.frames import snapshot
 from twophase.design.calibration import calibrated
+from twophase.design.check_table import DesignCheck, check_table
 from twophase.design.descriptive import describe
 from twophase.design.parts import DesignParts
 from twophase.design.selection_bias import SelectionBias, classify
@@ -78,7 +79,26 @@ class Design(Tabular):
             ("Weights", f"{weights.min():.4g} to {weights.max():.4g}"),
             ("Effective size", f"{self.effective_size:,.1f} (Kish)"),
         ]
-        return Summary("Sampling design", self.table, facts, parts.notes)
+        table, notes = self.table, (*parts.cautions, *parts.notes)
+        return Summary("Sampling design", table, facts, notes, table["sampled"])
+
+    def check(self) -> DesignCheck:
+        """Set the sampled beside the unsampled, with and without the weights.
+
+        A design that holds the cohort runs this test when it is built, and warns of what it finds.
+
+        Returns
+        -------
+        DesignCheck
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse", subset="sampled", check=False)
+        >>> d.check().unbalanced
+        ['local_histology']
+        """
+        return check_table(self._parts)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each stratum's share of the population beside its share of the sample.
@@ -118,7 +138,8 @@ class Design(Tabular):
         Examples
         --------
         >>> import twophase as tp
-        >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + stage", subset="sampled")
+        >>> cohort = tp.datasets.wilms()
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
         >>> print(round(d.mean("~ relapse").estimate["relapse"], 4))
         0.1397
         """
@@ -136,7 +157,7 @@ class Design(Tabular):
         """Population totals. R: ``svytotal``.
 
         Takes the arguments of `mean`, and `population`, the number of people that the design
-        stands for, if it knows only a prevalence. In a two-phase design, `se_phase_two` is the
+        stands for, if its weights are only relative. In a two-phase design, `se_phase_two` is the
         error about this very cohort's total, and `se` also counts the cohort as a sample.
         """
         return describe(self._parts, variables, subset, missing, total=True, population=population)
@@ -153,9 +174,10 @@ class Design(Tabular):
         Examples
         --------
         >>> import twophase as tp
-        >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse", subset="relapse >= 0")
-        >>> len(d.data), len(d.dropna("histology").data)
-        (4088, 1142)
+        >>> cohort = tp.datasets.wilms().assign(chosen=lambda f: f.index % 2 == 0)
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="chosen")
+        >>> len(d.dropna("histology").data) < len(d.data)
+        True
         """
         parts = self._parts
         values = Formula.one_sided(columns, parts.data.columns).read(parts.data)

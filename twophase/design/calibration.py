@@ -11,8 +11,9 @@ from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, choose, listing
 from twophase.data.binary import encode_event
 from twophase.data.columns import code
+from twophase.design.cautions import trusted_cohort
 from twophase.design.imputation import expected_matrix, imputations
-from twophase.design.parts import Cohort, DesignParts
+from twophase.design.parts import DesignParts
 from twophase.design.schemes.adjustments import Calibrated
 from twophase.design.schemes.scheme import Scheme
 from twophase.estimators.glm import fit_glm
@@ -46,9 +47,9 @@ def calibrated(
             'whole cohort, or calibrate on variables with totals={"Intercept": ..., "age": ...}.'
         )
     elif impute is None:
-        auxiliaries = _observed(parts.cohort, text)
+        auxiliaries = _observed(parts, text)
     else:
-        auxiliaries = _influence(parts, parts.cohort, text, impute)
+        auxiliaries = _influence(parts, text, impute)
     description = f"{method} on {'the influence values of ' if is_model else ''}{text}"
     base = parts.scheme.phase_two
     if isinstance(base, Calibrated):
@@ -73,7 +74,8 @@ def _auxiliaries(names: list[str], values: Array, totals: Array) -> Auxiliaries:
     return Auxiliaries(tuple(names[1:]), values[:, 1:], totals[1:], one_group, totals[:1])
 
 
-def _observed(cohort: Cohort, text: str) -> Auxiliaries:
+def _observed(parts: DesignParts, text: str) -> Auxiliaries:
+    cohort = trusted_cohort(parts, Formula.one_sided(text, parts.data.columns).columns)
     names, matrix = _matrix(text, cohort.frame)
     return _auxiliaries(names, matrix[cohort.rows], (matrix.T * cohort.weights).sum(axis=1))
 
@@ -90,15 +92,14 @@ def _stated(parts: DesignParts, text: str, totals: pd.Series) -> Auxiliaries:
     return _auxiliaries(names, matrix, totals[names].to_numpy())
 
 
-def _influence(
-    parts: DesignParts, cohort: Cohort, text: str, impute: str | Sequence[str]
-) -> Auxiliaries:
+def _influence(parts: DesignParts, text: str, impute: str | Sequence[str]) -> Auxiliaries:
     """The scores of the outcome model on the imputed cohort, which span its influence values."""
+    cohort = parts.cohort_with(())
     size = len(cohort.frame)
     formula, outcome = Formula.two_sided(text, parts.data.columns)
     imputed = imputations(impute, parts, cohort.frame)
     names = [name for name in formula.columns if name not in [each.name for each in imputed]]
-    known = formula.read(cohort.frame, names)
+    known = formula.read(trusted_cohort(parts, names).frame, names)
     require_complete(known, "it has no formula in impute=")
     rng = np.random.default_rng(0)  # only to show the encoder each level and a realistic range
     encoder = Encoder(formula, known | {each.name: each.draw(rng) for each in imputed}, size)

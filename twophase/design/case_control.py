@@ -12,6 +12,7 @@ from twophase.data.binary import encode_event
 from twophase.data.columns import Coded
 from twophase.data.frames import column_of, study_frame
 from twophase.design.base import Design
+from twophase.design.cautions import checked
 from twophase.design.labelled import for_every_stratum
 from twophase.design.parts import DesignParts
 from twophase.design.schemes.adjustments import SharesFromCases
@@ -40,6 +41,8 @@ class CaseControlDesign(Design):
         cases are taken to be sampled at one rate in all strata, as frequency matching implies.
     event : optional
         The label of a case, where that is unclear.
+    id : str, optional
+        A column of ids, which must not repeat.
     small_sample : bool
         False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
@@ -62,6 +65,7 @@ class CaseControlDesign(Design):
         strata: str | Sequence[str] | None = None,
         population: Any = None,
         event: Any = None,
+        id: str | None = None,
         small_sample: bool = True,
     ) -> None:
         frame = study_frame(sample, "sample")
@@ -105,7 +109,7 @@ class CaseControlDesign(Design):
                 "The strata's shares of the population come from the cases, sampled at one rate."
             )
         unknown = np.full(len(cells_of), np.nan)
-        self._parts = DesignParts(
+        parts = DesignParts(
             "frequency-matched case-control" if matching.variables else "case-control",
             frame,
             cells_of,
@@ -115,7 +119,9 @@ class CaseControlDesign(Design):
             has_totals=population is not None,
             facts=(("Prevalence", f"{sizes @ rates / sizes.sum():.6g} ({outcome} = {case})"),),
             notes=tuple(notes),
+            events=() if event is None else ((outcome, case),),
         )
+        self._parts = checked(parts, id)
 
 
 def _prevalences(prevalence: Any, matching: Strata) -> Array:

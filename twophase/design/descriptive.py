@@ -14,7 +14,7 @@ from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, population_share
 from twophase.design.strata import separates
 from twophase.formula.coding import check_size, indicator_coding
-from twophase.formula.encoder import checked_factor, evaluate
+from twophase.formula.encoder import checked_factor, population_values
 from twophase.formula.formula import Formula, fitted_rows
 from twophase.inference.estimates import Estimate, Estimates
 from twophase.inference.influence import Influence, Linearised, weighted_mean
@@ -34,14 +34,15 @@ def describe(
     if not formula.factors:
         raise ValueError('Name at least one variable, as in "~ age".')
     columns, subgroup = formula.read(parts.data), parts.subgroup(subset)
-    notes: list[str] = []
+    notes = list(parts.cautions)
     rows: dict[str, Estimate] = {}
-    subsampling = []
+    subsampling, counts = [], []
     for term in filter(None, formula.terms):
         own = {name: columns[name] for code in term for name in formula.factors[code].columns}
         domain = select(parts.scheme, parts.strata, own, subgroup, missing)
         notes += domain.notes
         is_of_strata = parts.strata.column_names.issuperset(own)
+        formula.weigh(domain.weights, term)
         for name, values in _columns(term, formula, own, domain):
             linearised = _total(values * scale, domain) if total else _mean(values, domain)
             if not total and np.all((values == 0) | (values == 1)):
@@ -49,13 +50,14 @@ def describe(
                 rows[name] = population_share(domain, hits, Condition(values >= 0, True))
             else:
                 rows[name] = domain.estimate(linearised)
+            is_level = np.all((values == 0) | (values == 1)) and np.ptp(values) > 0
+            counts.append(int(min(values.sum(), (1 - values).sum())) if is_level else len(values))
             if parts.has_phase_one:
                 subsampling.append(_subsampling_error(linearised, domain))
     title = "Population totals" if total else "Population means"
     extra = {"se_phase_two": subsampling} if parts.has_phase_one else {}
-    return Estimates(
-        title, rows, [("Design", parts.description), parts.scheme.variance_fact], notes, extra
-    )
+    facts = [("Design", parts.description), parts.scheme.variance_fact]
+    return Estimates(title, rows, facts, notes, extra, counts=counts)
 
 
 def _columns(
@@ -63,7 +65,7 @@ def _columns(
 ) -> Iterator[tuple[str, Array]]:
     """A number, or an indicator for each level of a factor."""
     columns = fitted_rows(columns, domain.rows)
-    values = {code: evaluate(formula.factors[code], columns)[0] for code in term}
+    values = {code: population_values(formula, formula.factors[code], columns) for code in term}
     values = {c: checked_factor(v, c) if isinstance(v, Coded) else v for c, v in values.items()}
     check_size([term], values, len(domain))
     coding = indicator_coding([term], values, every_level=True)
@@ -96,7 +98,7 @@ def _population_scale(parts: DesignParts, population: float | None) -> float:
         return 1.0
     if population is None or not population >= len(parts.data):
         raise ValueError(
-            "This design knows the prevalence, but not how many people it stands for. Pass "
-            "population=, at least the size of the sample, for a total; a mean does not need it."
+            "This design's weights are relative, and do not say how many people it stands for. "
+            "Pass population=, at least the sample's size, for a total; a mean does not need it."
         )
     return population / parts.scheme.weights.sum()

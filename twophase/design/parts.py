@@ -1,5 +1,6 @@
 """What a design holds, for the layers above it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,8 @@ import pandas as pd
 from twophase.arrays import Array
 from twophase.data.binary import read_flag
 from twophase.data.columns import Columns
-from twophase.data.frames import aligned
+from twophase.data.frames import aligned, column_of
+from twophase.design.balance import Balance
 from twophase.design.domain import Domain, select
 from twophase.design.schemes.scheme import Scheme
 from twophase.design.strata import Strata
@@ -18,10 +20,11 @@ from twophase.formula.expression import Expression
 
 @dataclass(frozen=True)
 class Cohort:
-    """All phase-one rows, which of them were sampled, and what each stands for."""
+    """All phase-one rows, which of them were sampled, each one's cell, and what it stands for."""
 
     frame: pd.DataFrame
     rows: Array
+    cells: Array
     weights: Array | float = 1.0
 
 
@@ -37,6 +40,12 @@ class DesignParts:
         What selection depended on; None if the user has not said.
     has_totals : bool
         Whether the weights count people, and are not merely relative.
+    events : tuple
+        Pairs of an outcome and the label that the user gave for its cases.
+    cautions : tuple of str
+        Signs that the design is wrong, which every summary repeats.
+    is_checked, is_random : bool
+        Whether a contradiction by the cohort is an error; whether we drew the sample ourselves.
     """
 
     kind: str
@@ -51,6 +60,32 @@ class DesignParts:
     facts: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
     calibration: str = ""
+    id_column: str | None = None
+    events: tuple[tuple[str, Any], ...] = ()
+    balance: Balance | None = None
+    cautions: tuple[str, ...] = ()
+    is_checked: bool = True
+    is_random: bool = False
+
+    @property
+    def drawn_on_columns(self) -> set[str]:
+        return {name for variable in self.drawn_on or () for name in variable.columns}
+
+    def event_of(self, outcome: Any, given: Any) -> Any:
+        """The label of a case: the one given, or else the one that the design was given."""
+        return dict(self.events).get(outcome) if given is None else given
+
+    def cohort_with(self, names: Iterable[str]) -> Cohort:
+        """The cohort, to read these columns. A large one is not copied, so it may have changed."""
+        assert self.cohort
+        for name in names:
+            now = column_of(self.cohort.frame, name).iloc[self.cohort.rows]
+            if now.dtype == self.data[name].dtype and not now.equals(self.data[name]):
+                raise ValueError(
+                    f"The array behind {name!r} has changed since the design was built. Build it "
+                    "again, from frame.copy()."
+                )
+        return self.cohort
 
     @property
     def description(self) -> str:

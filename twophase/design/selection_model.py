@@ -1,5 +1,6 @@
 """Selection probabilities estimated by logistic regression."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 
 from twophase.checks import lists_options
 from twophase.data.columns import Coded
-from twophase.data.frames import study_frame
+from twophase.data.frames import own_rows, study_frame
 from twophase.design.base import Design
+from twophase.design.cautions import checked
 from twophase.design.parts import Cohort, DesignParts
 from twophase.design.schemes.scheme import Scheme
 from twophase.design.schemes.selection import ModelledSelection
@@ -29,6 +31,12 @@ class SelectionModelDesign(Design):
     cohort : DataFrame
     formula : str
         The flag and everything that selection depended on, as in ``"sampled ~ y + age"``.
+    id : str, optional
+        A column of ids, which must not repeat.
+    phase_two : str or list of str, optional
+        Columns that are valid only in the sample. Their other values are never read.
+    check : bool
+        False keeps a design that the cohort seems to contradict, without a warning or an error.
     small_sample : bool
         False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
@@ -41,8 +49,17 @@ class SelectionModelDesign(Design):
     """
 
     @lists_options
-    def __init__(self, cohort: Any, formula: str, *, small_sample: bool = True) -> None:
-        frame = study_frame(cohort, "cohort")
+    def __init__(
+        self,
+        cohort: Any,
+        formula: str,
+        *,
+        id: str | None = None,
+        phase_two: str | Sequence[str] | None = None,
+        check: bool = True,
+        small_sample: bool = True,
+    ) -> None:
+        frame = study_frame(cohort, "cohort", is_cohort=True)
         model, flag = Formula.two_sided(formula, frame.columns)
         if model.offsets:
             raise ValueError("A selection model takes no offset.")
@@ -53,14 +70,15 @@ class SelectionModelDesign(Design):
         rows = sampled_rows(pd.Series(values, frame.index, name=flag.code), frame)
         encoder = Encoder(model, columns, len(frame))
         basis = Basis.of(encoder.matrix(columns, len(frame)))
-        self._parts = DesignParts(
+        parts = DesignParts(
             f"selection model {formula}",
-            frame.take(rows),
+            own_rows(frame, rows),
             stratify(frame.iloc[:1], None)[0],
             Scheme(ModelledSelection(basis, rows, encoder.coding), small_sample=small_sample),
             np.array([len(frame)]),
             tuple(model.factors.values()),
-            Cohort(frame, rows),
+            Cohort(frame, rows, np.zeros(len(frame), dtype=np.intp)),
             has_phase_one=True,
             notes=("The weights are right only if the selection model is.",),
         )
+        self._parts = checked(parts, id, check, phase_two)

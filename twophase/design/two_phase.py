@@ -10,8 +10,9 @@ import pandas as pd
 from twophase.arrays import Array, group_sums
 from twophase.checks import OptionError, listing, lists_options, proportion
 from twophase.data.binary import encode_event, read_flag
-from twophase.data.frames import study_frame
+from twophase.data.frames import own_rows, study_frame
 from twophase.design.base import Design
+from twophase.design.cautions import checked, with_phase_two
 from twophase.design.labelled import for_every_stratum
 from twophase.design.measurements import join_measurements, unique_ids
 from twophase.design.parts import Cohort, DesignParts
@@ -43,6 +44,12 @@ class TwoPhaseDesign(Design):
         With `outcome`: the population's share of cases.
     event : optional
         With `outcome`: the label of a case, where that is unclear.
+    id : str, optional
+        A column of ids, which must not repeat.
+    phase_two : str or list of str, optional
+        Columns that are valid only in the sample. Their other values are never read.
+    check : bool
+        False keeps a design that the cohort seems to contradict, without a warning or an error.
     small_sample : bool
         False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
@@ -55,7 +62,6 @@ class TwoPhaseDesign(Design):
     """
 
     _latest: Array | None = None  # the last wave's positions in the cohort
-    _id_column: str | None = None
 
     @lists_options
     def __init__(
@@ -68,6 +74,9 @@ class TwoPhaseDesign(Design):
         outcome: str | None = None,
         prevalence: float | None = None,
         event: Any = None,
+        id: str | None = None,
+        phase_two: str | Sequence[str] | None = None,
+        check: bool = True,
         small_sample: bool = True,
     ) -> None:
         if (subset is None) == (counts is None):
@@ -75,7 +84,7 @@ class TwoPhaseDesign(Design):
                 "Pass one of subset= (the data are the whole cohort, and this flags phase two) "
                 "and counts= (the data are phase two, and these are the cohort's stratum sizes)."
             )
-        frame = study_frame(data)
+        frame = study_frame(data, is_cohort=counts is None)
         cells_of, cells = stratify(frame, strata)
         if counts is None:
             parts = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame))
@@ -83,21 +92,22 @@ class TwoPhaseDesign(Design):
             parts = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), None)
         if (outcome, prevalence, event) != (None, None, None):
             parts = _outcome_sampled(parts, cells, outcome, prevalence, event)
-        self._parts = replace(parts, scheme=replace(parts.scheme, small_sample=small_sample))
+        parts = replace(parts, scheme=replace(parts.scheme, small_sample=small_sample))
+        self._parts = checked(parts, id, check, phase_two)
 
     @property
     def id_column(self) -> str | None:
         """The column that `ids` come from; None for the index."""
-        return self._id_column
+        return self._parts.id_column
 
     @property
     def ids(self) -> pd.Index:
         """The ids of the sampled rows; after `draw`, those of the latest wave, to be measured."""
         cohort = self._parts.cohort
         if cohort is None:
-            return unique_ids(self._parts.data, self._id_column, "the sample").copy()
+            return unique_ids(self._parts.data, self._parts.id_column, "the sample").copy()
         rows = cohort.rows if self._latest is None else self._latest
-        return unique_ids(cohort.frame, self._id_column, "the cohort")[rows]
+        return unique_ids(cohort.frame, self._parts.id_column, "the cohort")[rows]
 
     def join(self, measured: Any, *, on: str | None = None) -> "TwoPhaseDesign":
         """A new design with phase-two measurements added to the sampled rows.
@@ -123,7 +133,7 @@ class TwoPhaseDesign(Design):
         >>> len(d.join(full.loc[d.ids, ["histology"]]).data["histology"].dropna())
         200
         """
-        data, cohort = join_measurements(self._parts, measured, on, self._id_column)
+        data, cohort = join_measurements(self._parts, measured, on, self._parts.id_column)
         return self._with(data=data, cohort=cohort)
 
 
@@ -134,6 +144,7 @@ def drawn_design(
     flag: Array,
     latest: Array,
     id_column: str | None,
+    phase_two: str | Sequence[str] | None,
     facts: tuple[tuple[str, str], ...],
     small_sample: bool,
 ) -> TwoPhaseDesign:
@@ -141,16 +152,17 @@ def drawn_design(
     design = TwoPhaseDesign.__new__(TwoPhaseDesign)
     if id_column is not None:
         unique_ids(cohort, id_column, "the cohort")
-    design._latest, design._id_column = latest, id_column
+    design._latest = latest
     parts = _from_cohort(cohort, strata, cells, np.flatnonzero(flag))
     scheme = replace(parts.scheme, small_sample=small_sample)
-    design._parts = replace(parts, scheme=scheme, facts=facts)
+    parts = replace(parts, scheme=scheme, facts=facts, id_column=id_column, is_random=True)
+    design._parts = with_phase_two(parts, phase_two)
     return design
 
 
 def _from_cohort(frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array) -> DesignParts:
     sizes = np.bincount(cells)
-    return _two_phase(frame.take(rows), strata, cells[rows], sizes, Cohort(frame, rows))
+    return _two_phase(own_rows(frame, rows), strata, cells[rows], sizes, Cohort(frame, rows, cells))
 
 
 def sampled_rows(flag: Any, frame: pd.DataFrame) -> Array:
@@ -222,5 +234,6 @@ def _outcome_sampled(
         scheme=Scheme(draw, CaseControlPhaseOne(is_case, totals)),
         cohort=replace(parts.cohort, weights=scale[all_cells]) if parts.cohort else None,
         has_totals=False,
+        events=() if event is None else ((strata.names[j], label),),
         facts=(("Prevalence", f"{rate:.6g} ({outcome} = {label}), taken as known"),),
     )

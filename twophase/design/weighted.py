@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from twophase.arrays import group_sums
-from twophase.checks import OptionError, choose, listing, lists_options
+from twophase.checks import OptionError, choose, listing, lists_options, warn
 from twophase.data.columns import read_numbers
 from twophase.data.frames import aligned, study_frame
 from twophase.design.base import Design
+from twophase.design.cautions import checked
 from twophase.design.parts import DesignParts
 from twophase.design.schemes.scheme import FixedPopulation, PhaseOne, Scheme
 from twophase.design.schemes.stratified import StratifiedDraw
@@ -31,6 +32,8 @@ class WeightedDesign(Design):
     fpc : bool
         Estimate for this very population, from which each stratum's rows were drawn without
         replacement at one rate. By default the population is taken as unlimited.
+    id : str, optional
+        A column of ids, which must not repeat.
     small_sample : bool
         False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
@@ -51,6 +54,7 @@ class WeightedDesign(Design):
         weights: Any = None,
         strata: str | Sequence[str] | None = None,
         fpc: bool = False,
+        id: str | None = None,
         small_sample: bool = True,
     ) -> None:
         if (probs is None) == (weights is None):
@@ -79,12 +83,26 @@ class WeightedDesign(Design):
                 )
             fractions, phase_one = np.bincount(cells) / sizes, FixedPopulation()
         note = "cohort is the sum of the weights, unless one below 1 shows them to be relative."
-        self._parts = DesignParts(
+        cautions = []
+        if (
+            probs is None
+            and inverse.min() < inverse.max() <= 1
+            and not np.isclose(inverse.sum(), 1)
+        ):
+            cautions.append(
+                f"No weight in {name!r} is above 1, so these are most likely probabilities. If so, "
+                "pass them as probs=; as weights they count the oversampled rows even more."
+            )
+            warn(cautions[0])
+        parts = DesignParts(
             "known weights",
             frame,
             cells_of,
             Scheme(StratifiedDraw(cells_of, cells, inverse, fractions), phase_one, small_sample),
             sizes if inverse.min() >= 1 else sizes * np.nan,
             cells_of.variables or None,
+            has_totals=bool(inverse.min() >= 1),
             notes=(note,),
+            cautions=tuple(cautions),
         )
+        self._parts = checked(parts, id)

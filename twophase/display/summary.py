@@ -10,7 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
+
+from twophase.display.suppression import HIDDEN, hidden_rows, suppression_note
 
 _WIDTH = 88
 _LATEX = str.maketrans(
@@ -66,6 +69,15 @@ class Summary:
     frame: pd.DataFrame
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
+    counts: Any = None  # of the sampled people that each row describes
+
+    def without_small_cells(self, least: int) -> "Summary":
+        """With the rows hidden that describe fewer than `least` people, or would give them away."""
+        if self.counts is None or not (hidden := hidden_rows(np.asarray(self.counts), least)).any():
+            return self
+        frame = self.frame.astype(object)
+        frame.iloc[hidden] = HIDDEN
+        return replace(self, frame=frame, notes=[*self.notes, suppression_note(least)])
 
     def _cells(self) -> tuple[list[str], list[list[str]]]:
         """The header and the rows, the index first."""

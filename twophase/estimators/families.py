@@ -74,7 +74,7 @@ class Family(Logistic):
 
     def __init__(self, family: Any) -> None:
         self.family = family
-        self.name, self.link_name = type(family).__name__, type(family.link).__name__
+        self.name, self.link_name = type(family).__name__, _link_name(family.link)
         self.is_binary = self.name == "Binomial"
         self.has_fixed_scale = self.name in ("Binomial", "Poisson", "NegativeBinomial")
 
@@ -143,7 +143,13 @@ class Family(Logistic):
             )
 
 
+def _link_name(link: Any) -> str:
+    """statsmodels' old names, such as links.log, are subclasses of the new ones."""
+    return next(kind.__name__ for kind in type(link).__mro__ if kind.__name__[0].isupper())
+
+
 LOGISTIC = Logistic()
+_NAMED = ("Binomial", "Poisson", "Gaussian", "Gamma")
 
 
 def read_family(family: Any) -> Logistic:
@@ -152,13 +158,16 @@ def read_family(family: Any) -> Logistic:
         return LOGISTIC
     from statsmodels.genmod import families
 
+    if isinstance(family, str) and family.lower().removeprefix("quasi").title() in _NAMED:
+        family = getattr(families, family.lower().removeprefix("quasi").title())
     if isinstance(family, type) and issubclass(family, families.Family):
         family = family()
     if not isinstance(family, families.Family):
         raise TypeError(
-            f"family must be a statsmodels family, not {family!r}. After "
+            f"family must be 'binomial', 'poisson', 'gaussian', 'gamma' or a statsmodels family, "
+            f"not {family!r}. After "
             "`import statsmodels.api as sm`, write family=sm.families.Poisson(), for example."
         )
-    if isinstance(family, families.Binomial) and type(family.link) is families.links.Logit:
+    if isinstance(family, families.Binomial) and _link_name(family.link) == "Logit":
         return LOGISTIC
     return Family(family)

@@ -3,9 +3,8 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy import linalg
 
-from twophase.arrays import Array, ratio
+from twophase.arrays import Array
 from twophase.checks import FitError
 from twophase.estimators.linear import invert, solve
 
@@ -34,16 +33,29 @@ class Profile(NamedTuple):
     covariance: Array
 
 
-def maximise(likelihood: Likelihood, start: Array, directions: Array | None = None) -> Point:
-    """Newton's method with step halving, along `directions` only if they are given."""
+def _newton_step(point: Point, directions: Array | None, held: Array | None) -> Array:
+    if directions is not None:
+        return invert(point.information, directions) @ point.score
+    if held is None:
+        return solve(point.information, point.score)
+    solved = solve(point.information, np.column_stack([point.score, held.T]))
+    free, along = solved[:, 0], solved[:, 1:]
+    return free - along @ solve(held @ along, held @ free)
+
+
+def maximise(
+    likelihood: Likelihood, start: Array, directions: Array | None = None, held: Array | None = None
+) -> Point:
+    """Newton's method with step halving; only along `directions`, or with contrasts `held`."""
     point, reach = likelihood(start), 3.0
-    directions = np.eye(len(start)) if directions is None else directions
     for _ in range(300):
-        information = directions.T @ point.information @ directions
-        step = directions @ solve(information, directions.T @ point.score)
-        gain = step @ point.score
+        step = _newton_step(point, directions, held)
+        gain = step @ point.information @ step if held is not None else step @ point.score
         if gain < 1e-17:
             return point
+        if held is not None and gain < 1e-6:  # only the value matters, and this is within 1e-7
+            score = point.score - point.information @ step
+            return Point(point.params + step, point.value + gain / 2, score, point.information)
         # Far from the maximum, a full step can land where risks are 0 and the curvature is gone.
         if (longest := np.abs(likelihood.x @ step).max()) > reach:
             step, reach = step * (reach / longest), 1.5 * reach
@@ -74,12 +86,9 @@ def maximise(likelihood: Likelihood, start: Array, directions: Array | None = No
 
 def _constrained(likelihood: Likelihood, near: Point, contrasts: Array, values: Array) -> Point:
     """The maximum with ``contrasts @ params`` held at `values`."""
-    covariance = invert(near.information)
-    gap = solve(contrasts @ covariance @ contrasts.T, values - contrasts @ near.params)
-    scale = ratio(1.0, np.sqrt(near.information.diagonal()))
-    rows = contrasts * scale
-    directions = linalg.null_space(rows / np.linalg.norm(rows, axis=1)[:, None]) * scale[:, None]
-    return maximise(likelihood, near.params + covariance @ contrasts.T @ gap, directions)
+    along = solve(near.information, contrasts.T)
+    start = near.params + along @ solve(contrasts @ along, values - contrasts @ near.params)
+    return maximise(likelihood, start, held=contrasts)
 
 
 def likelihood_ratio(likelihood: Likelihood, best: Point, contrasts: Array, values: Array) -> float:
@@ -103,7 +112,7 @@ def profile_limit(likelihood: Likelihood, best: Point, contrast: Array, root: fl
         reached = np.sqrt(max(2 * (best.value - point.value), 1e-300))
         inside, outside = (distance, outside) if reached < abs(root) else (inside, distance)
         step = (abs(root) - reached) * reached / max(-point.score @ along, 1e-300)
-        if abs(step) < 1e-5 or outside - inside < 1e-9:
+        if abs(step) < 3e-4 or outside - inside < 1e-9:
             return centre + np.clip(distance + step, inside, outside) * wald
         highest = min(outside, 2 * distance)
         distance = distance + step if inside < distance + step < highest else (inside + highest) / 2

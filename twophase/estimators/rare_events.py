@@ -1,6 +1,8 @@
 """Small-sample corrections of logistic regression: King and Zeng's, and Firth's."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -34,14 +36,37 @@ class FirthLikelihood:
     y: Array
     offset: Array | float
 
+    @cached_property
+    def _products(self) -> Any:
+        """Each row's x x', if most of it is 0, as with a factor of many levels."""
+        counts = np.count_nonzero(self.x, axis=1)
+        if 100 * np.mean(counts**2) > self.x.shape[1] ** 2:
+            return None
+        from scipy import sparse
+
+        x = sparse.csr_array(self.x)
+        products = sparse.hstack([x.multiply(column[:, None]) for column in self.x.T], "csr")
+        products.eliminate_zeros()
+        return products
+
+    def _information(self, weights: Array) -> Array:
+        if self._products is None:
+            return cross_product(self.x, weights)
+        return (weights @ self._products).reshape(self.x.shape[1], -1)
+
+    def _row_variances(self, covariance: Array) -> Array:
+        if self._products is None:
+            return row_variances(self.x, covariance)
+        return self._products @ covariance.ravel()
+
     def __call__(self, params: Array) -> Point:
         eta = self.x @ params + self.offset
         risk, residual, variance = LOGISTIC.moments(self.y, eta)
-        information = cross_product(self.x, variance)
-        leverage = variance * row_variances(self.x, invert(information))
+        information = self._information(variance)
+        leverage = variance * self._row_variances(invert(information))
         sign, log_determinant = np.linalg.slogdet(information)
         deviance = LOGISTIC.deviance(self.y, eta, np.ones(len(eta)))
         value = (log_determinant - deviance) / 2 if sign > 0 else -np.inf
         score = (residual + leverage * (0.5 - risk)) @ self.x
         # The penalty acts as extra rows of total weight `leverage`; counting them damps the step.
-        return Point(params, value, score, cross_product(self.x, variance * (1 + leverage)))
+        return Point(params, value, score, self._information(variance * (1 + leverage)))

@@ -18,8 +18,8 @@ class Grouping:
     Groups that are short of a class are therefore pooled.
     """
 
-    def __init__(self, data: ModelData) -> None:
-        strata, predictors = data.strata, set(data.columns)
+    def __init__(self, data: ModelData, *, as_one: bool = False) -> None:
+        strata, predictors = data.strata, set(() if as_one else data.columns)
         held = [j for j, v in enumerate(strata.variables) if predictors.issuperset(v.columns)]
         self.strata, of_cell = strata.coarsened(held)
         fine = of_cell[data.cells]

@@ -1,18 +1,22 @@
 """A formula applied to a design, checked and ready to fit."""
 
+import copy
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import listing, resolve_seed
+from twophase.checks import OptionError, listing, resolve_seed, warn
+from twophase.data.columns import suspected_code
 from twophase.data.frames import aligned, as_frame
 from twophase.design.base import Design, parts_of
+from twophase.design.cautions import require_sound_for
 from twophase.design.parts import DesignParts
 from twophase.estimators.families import Logistic
 from twophase.estimators.linear import Basis
@@ -20,11 +24,13 @@ from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.fitting.folds import Predictor, fold_predictors
 from twophase.formula.encoder import Encoder
 from twophase.formula.formula import Formula, fitted_rows, quoted
-from twophase.formula.response import read_response
+from twophase.formula.response import read_response, refuse_codes
 from twophase.parallel import Workers
 
 # The columns under which an offset or exposure given as an array travels.
 _CARRIED = {"offset": "(offset)", "exposure": "(exposure)"}
+_WITH_ROWS = ("design", "parts", "domain", "procedure", "basis")
+_UNCENTRED = re.compile(r"\b(cr|cc|te)\((?!.*constraints)")
 
 
 class Procedure(ABC):
@@ -48,6 +54,7 @@ class Model:
     title: ClassVar[str]
     source: ClassVar[str] = ""
     is_corrected: ClassVar[bool] = True
+    has_rows = True
     assumption: str
     procedure: Procedure
 
@@ -71,6 +78,11 @@ class Model:
         self.subset = subset if isinstance(subset, str) or subset is None else "a Boolean array"
         self.seed, self.workers = resolve_seed(seed), Workers(n_jobs, progress)
         text, parts = formula, parts_of(design)
+        if exposure is not None and family.link_name not in ("Log", "CLogLog"):
+            raise OptionError(
+                f"exposure= multiplies the mean, which takes a log link, and this one is "
+                f"{family.link_name}. Use a log link, or divide the outcome by the exposure."
+            )
         for kind, given in (("offset", offset), ("exposure", exposure)):
             if given is not None:
                 text, parts = _with_offset(text, parts, kind, given)
@@ -78,7 +90,18 @@ class Model:
         columns = parsed.read(parts.data)
         self.parts, self.domain = parts, parts.select(columns, subset, missing)
         columns, size = fitted_rows(columns, self.domain.rows), len(self.domain)
-        self.response, y = read_response(outcome, columns, family.is_binary, event)
+        self.cautions = parts.cautions
+        if self.is_corrected:
+            self.cautions += require_sound_for(parts, outcome.columns)
+        amounts = {e.column for e in parsed.factors.values() if e.column and not e.is_marked}
+        for message in filter(None, (suspected_code(columns[n], n) for n in sorted(amounts))):
+            warn(message)
+            self.cautions += (message,)
+        parsed.weigh(self.domain.weights)
+        event = parts.event_of(outcome.column, event)
+        self.response, y = read_response(parsed, columns, family.is_binary, event)
+        if outcome.column and not family.is_binary:
+            refuse_codes(y, outcome.name, family.has_fixed_scale)
         family.check_range(y, outcome.name)
         encoder = Encoder(parsed, columns, size, indicators=indicators)
         if not encoder.coding.names:
@@ -111,6 +134,7 @@ class Model:
     def basis(self) -> Basis:
         """Well-conditioned columns for a regression, which must not be collinear."""
         x, coding = self.data.x, self.data.encoder.coding
+        self.require_rows()
         basis = Basis.of(x)
         if not basis.aliased.any():
             return basis
@@ -121,6 +145,11 @@ class Model:
                 f"No row used has {listing(names[empty])}: the term "
                 f"{listing(coding.terms_of(empty))} has an empty cell, so its coefficient cannot "
                 "be estimated. Merge levels, or drop the term."
+            )
+        if splines := [t for t in coding.terms_of(basis.aliased) if _UNCENTRED.search(t)]:
+            raise ValueError(
+                f"{listing(splines)} holds a constant, which repeats the intercept. Add "
+                'constraints="center", as in cr(x, df=4, constraints="center").'
             )
         raise ValueError(
             f"The terms {listing(coding.terms_of(basis.aliased), 12)} are collinear in the rows "
@@ -161,6 +190,28 @@ class Model:
     ) -> Iterator[tuple[Array, Predictor]]:
         train, threads = self.procedure.train, self.procedure.suits_threads
         return fold_predictors(train, data, folds, seed, workers, threads, pairs)
+
+    def without_rows(self) -> "Model":
+        """A copy that can only read new rows."""
+        model, data, none = copy.copy(self), self.data, np.arange(0)
+        for name in _WITH_ROWS:
+            vars(model).pop(name, None)
+        model.has_rows, matrix = False, vars(data.take(none))
+        model.data = replace(data, **matrix, y=data.y[none], weights=data.weights[none], cells=none)
+        return model
+
+    def require_rows(self) -> None:
+        if not self.has_rows:
+            raise ValueError(
+                "This needs the fitted rows, which remove_data() has dropped. Fit again."
+            )
+
+    if not TYPE_CHECKING:  # which would otherwise accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name in _WITH_ROWS:
+                self.require_rows()
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.formula!r})"

@@ -1,6 +1,7 @@
 """What every fitted model can do."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,10 @@ from twophase.fitting.data import ModelMatrix
 from twophase.fitting.folds import Predictor
 from twophase.fitting.importance import permutation_importance
 from twophase.fitting.model import Model
+from twophase.fitting.overlap import shares_labelled_rows
 from twophase.formula.response import BinaryResponse
 from twophase.inference.estimates import Estimates
+from twophase.metrics.scored import IN_SAMPLE
 
 
 class Results(Tabular):
@@ -35,7 +38,7 @@ class Results(Tabular):
     def __init__(self, model: Model, predictor: Predictor) -> None:
         self.model, self.predictor = model, predictor
         self.nobs, self.seed = len(model.data), model.seed
-        self.warnings: list[str] = []
+        self.warnings = list(model.cautions)
         self._facts: list[tuple[str, str]] = []
         self._notes: list[str] = []
 
@@ -66,7 +69,11 @@ class Results(Tabular):
         risks = np.full(len(index), np.nan)
         if complete.any():
             risks[complete] = predict(matrix)
-        return pd.Series(risks, index, name="risk" if self.model.data.is_binary else "mean")
+        predicted = pd.Series(risks, index, name="risk" if self.model.data.is_binary else "mean")
+        is_frame = isinstance(frame, pd.DataFrame) and self.model.has_rows
+        if frame is None or (is_frame and shares_labelled_rows(self.model, frame)):
+            predicted.attrs[IN_SAMPLE] = len(index)
+        return predicted
 
     @lists_options
     def importance(
@@ -85,31 +92,61 @@ class Results(Tabular):
         seed : int, optional
             By default, the model's.
         """
+        self.model.require_rows()
         return permutation_importance(
             self.model, folds, repeats, metric, self.seed if seed is None else seed
         )
 
+    def remove_data(self) -> None:
+        """Drop the participants' rows, so that the result can be pickled and shared.
+
+        It still predicts for new rows, and prints. It keeps what predicting needs, such as a
+        tree's cut points and a spline's knots. A learner that needs whole rows warns.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> sample = tp.datasets.leprosy().query("sampled")
+        >>> result = tp.fit("leprosy ~ scar", tp.CaseControlDesign(sample, "leprosy", 0.0032))
+        >>> result.remove_data()
+        >>> print(result.predict({"scar": [1]}).round(4).item())
+        0.0023
+        """
+        if self.model.has_rows:
+            self.summary()  # which stores what it is made of
+            self._drop_rows()
+
+    def _drop_rows(self) -> None:
+        self.model = self.model.without_rows()
+
     def facts(self) -> list[tuple[str, str]]:
         """What the summary states above its table."""
+        return [*self._model_facts, *self._facts]
+
+    @cached_property
+    def _model_facts(self) -> list[tuple[str, str]]:
         model, data = self.model, self.model.data
         rows = f"{self.nobs:,}"
         if data.is_binary:
             rows += f", with {counted(int(data.y.sum()), 'event')}"
         offsets = [each.code.removeprefix("offset(")[:-1] for each in data.encoder.formula.offsets]
         has_event = isinstance(model.response, BinaryResponse)
+        assumption = model.assumption
+        if model.domain.lost or "Dropped" in dict(model.parts.facts):
+            assumption = assumption.removeprefix("only ")
+            assumption = f"that rows with gaps are like the rest of their stratum, and {assumption}"
         facts = [
             ("Formula", model.formula),
             ("Event", model.response.description if has_event else ""),
             ("Model", model.procedure.description),
             ("Offset", " + ".join(offsets)),
             ("Method", model.title),
-            ("Assumes", model.assumption),
+            ("Assumes", assumption),
             ("Design", model.parts.description),
             *model.parts.facts,
             ("Subgroup", model.subset or ""),
             ("No. observations", rows),
             ("Rows lost", model.domain.lost or "none"),
-            *self._facts,
         ]
         return [(name, value) for name, value in facts if value]
 

@@ -41,6 +41,25 @@ class Coding:
                     target *= vector
         return matrix
 
+    def without_zeros(self, values: Mapping[str, Column]) -> tuple["Coding", Array]:
+        """Without the columns that a constant factor makes 0, and the positions of the others."""
+        blocks, positions, start = [], [], 0
+        for block in self.blocks:
+            kept, own, stride = dict(block), np.zeros(1, dtype=np.intp), 1
+            for code, contrast in block.items():
+                value = values[code]
+                width = _width(value) if contrast is None else contrast.shape[1]
+                used = np.arange(width)
+                if contrast is not None and isinstance(value, Coded) and not np.ptp(value.codes):
+                    used = np.flatnonzero(contrast[value.codes[0]])
+                    kept[code] = contrast[:, used]
+                own, stride = np.add.outer(stride * used, own).ravel(), stride * width
+            blocks.append(kept)
+            positions += (start + own).tolist()
+            start += stride
+        names = tuple(self.names[j] for j in positions)
+        return Coding(names, {}, tuple(blocks)), np.array(positions, dtype=np.intp)
+
     def terms_of(self, flagged: Array) -> list[str]:
         """The terms that own any flagged column."""
         return [term for term, columns in self.slices.items() if flagged[columns].any()]

@@ -32,6 +32,26 @@ def evaluate(expression: Expression, columns: Columns) -> tuple[Column, Any]:
     return value, contrast
 
 
+def _of_the_sample(texts: list[str]) -> ValueError:
+    return ValueError(
+        f"{listing(texts)} depends on the other rows, and would take them from the enriched sample "
+        "and not from the population. center(x), standardize(x), pd.qcut(x, 4), x.mean(), x.std(), "
+        "x.median() and x.quantile(q) use the design's weights. Or write the constants out."
+    )
+
+
+def population_values(formula: Formula, expression: Expression, columns: Columns) -> Column:
+    """An expression's values, unless they depend on the make-up of an enriched sample."""
+    value = evaluate(expression, columns)[0]
+    if (
+        formula.is_weighted
+        and not expression.column
+        and not _is_rowwise(expression, columns, value)
+    ):
+        raise _of_the_sample([expression.code])
+    return value
+
+
 def _require_reference(contrast: Any, levels: tuple[Any, ...], text: str) -> None:
     """patsy takes a number that is not a level for a position, and so for another level."""
     reference = getattr(contrast, "reference", getattr(contrast, "omit", None))
@@ -68,6 +88,11 @@ class Encoder:
             if expression.column is None and not _is_rowwise(expression, columns, value):
                 self._not_rowwise.append(text)
             values[text] = value
+        for offset in formula.offsets:
+            if not _is_rowwise(offset, columns, evaluate(offset, columns)[0]):
+                self._not_rowwise.append(offset.code)
+        if formula.is_weighted and self._not_rowwise:
+            raise _of_the_sample(self._not_rowwise)
         check_size(formula.terms, values, size)
         if indicators:
             self.coding = indicator_coding(formula.terms, values)
@@ -84,6 +109,9 @@ class Encoder:
         }
 
     def matrix(self, columns: Columns, size: int) -> Array:
+        return self.coding.build(self.factor_values(columns, size), size)
+
+    def factor_values(self, columns: Columns, size: int) -> Columns:
         values = {}
         for text, expression in self.formula.factors.items():
             value = evaluate(expression, columns)[0]
@@ -91,7 +119,7 @@ class Encoder:
                 value = recode(value, self.levels[text], expression.name)
             values[text] = value
         check_size(self.formula.terms, values, size)
-        return self.coding.build(values, size)
+        return values
 
     def offset(self, columns: Columns) -> Array | float:
         offsets = [as_numbers(evaluate(e, columns)[0], e.code) for e in self.formula.offsets]

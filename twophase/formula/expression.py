@@ -11,12 +11,14 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 
+from twophase.arrays import Array
 from twophase.checks import listing
 from twophase.data.columns import Coded, Column, Columns, Float32Column, code, plain, recode
 from twophase.data.frames import no_such_column
-from twophase.formula import functions
+from twophase.formula import functions, population
 
 _COUNTING = ast.Add | ast.Sub | ast.Div | ast.FloorDiv | ast.Mod | ast.Pow | ast.USub
+_LEARNING = functions.Remembering | population.Standardize
 _ORDERING = {"Lt", "LtE", "Gt", "GtE", "between", "lt", "le", "gt", "ge"}  # operators and methods
 
 
@@ -86,6 +88,30 @@ class _Binder(ast.NodeTransformer):
         dotted = self._spelling(ast.unparse(node))
         return self._column(dotted) if dotted in self.available else self.generic_visit(node)
 
+    def _population_version(self, node: ast.Call) -> Any:
+        """For pd.qcut(x, 4) or x.mean(), whose x then becomes the first argument."""
+        names = {self._spelling(n.id) for n in ast.walk(node) if isinstance(n, ast.Name)}
+        names |= {
+            str(n.value) for n in ast.walk(node) if isinstance(n, ast.Constant)
+        }  # as in Q("x")
+        names |= {ast.unparse(n) for n in ast.walk(node) if isinstance(n, ast.Attribute)}
+        if (
+            not isinstance(node.func, ast.Attribute)
+            or self.local
+            or names.isdisjoint(self.available)
+        ):
+            return None
+        owner, method = node.func.value, node.func.attr
+        module = (
+            None if ast.unparse(owner) in self.available else self.outside.get(ast.unparse(owner))
+        )
+        if module is not None:
+            return population.population_version(getattr(module, method, None))
+        if method not in population.METHODS:
+            return None
+        node.args.insert(0, owner)
+        return population.Summary(method)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         name = ast.unparse(node.func)
         if name == "Q" and node.args and isinstance(node.args[0], ast.Constant):
@@ -96,7 +122,10 @@ class _Binder(ast.NodeTransformer):
             # offset= is written into the formula, so a function of the user's must not catch it.
             is_offset = name == "offset" and node is self.root
             function = functions.find_function(name, {} if is_offset else self.scope)
-            takes_numbers = takes_numbers or isinstance(function, functions.Remembering)
+            function = population.population_version(function) or functions.remembering(function)
+            takes_numbers = takes_numbers or isinstance(function, _LEARNING)
+            node.func = self._bind(function)
+        elif (function := self._population_version(node)) is not None:
             node.func = self._bind(function)
         else:
             node.func = self.visit(node.func)
@@ -151,6 +180,12 @@ class Expression:
         self.name = self.column or text
         self.has_held_spline = functions.HeldSpline in map(type, self._bindings.values())
 
+    def weigh(self, weights: Array | None) -> None:
+        """Give the weights of the rows that means and quantiles are about to be learnt from."""
+        for function in self._bindings.values():
+            if isinstance(function, population.PopulationFunction):
+                function.weights = weights
+
     def evaluate(self, columns: Columns) -> tuple[Column, Any]:
         """The factor's values on complete rows, and its contrast if C() names one."""
         if self.column is not None and not self.is_marked:
@@ -166,6 +201,7 @@ class Expression:
             raise ValueError(
                 f"{self.code!r} could not be computed from {listing(self.columns)}: {error}"
             ) from error
+        self.weigh(None)
         if not isinstance(value, functions.Marked):
             return self._as_column(value, len(columns[self.columns[0]])), None
         coded = code(np.array(value.data) if isinstance(value.data, list | tuple) else value.data)

@@ -22,7 +22,7 @@ class Formula:
         syntax = parse(text, available)
         frame = caller()[0]
         scope = {**frame.f_globals, **frame.f_locals}
-        self.text = text
+        self.text, self.is_weighted = text, False
         self.outcome = Expression(syntax.outcome, available, scope) if syntax.outcome else None
         offsets = [t for t in syntax.terms if len(t) == 1 and t[0].startswith("offset(")]
         self.offsets = [Expression(code, available, scope) for (code,) in offsets]
@@ -55,6 +55,13 @@ class Formula:
         if both and formula.outcome.column:
             raise ValueError(f"The outcome {both[0]!r} is also a predictor. Remove it there.")
         return formula, formula.outcome
+
+    def weigh(self, weights: Array, only: Collection[str] | None = None) -> None:
+        """Make the formula's means and quantiles those of the population behind these rows."""
+        self.is_weighted = bool(weights.min() < weights.max())
+        for expression in self.expressions:
+            if self.is_weighted and (only is None or expression.code in only):
+                expression.weigh(weights)
 
     def read(self, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Columns:
         """The columns that the formula uses, checked, with their missing values still in."""

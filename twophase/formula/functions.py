@@ -20,7 +20,7 @@ class Marked(NamedTuple):
 
 
 class Remembering:
-    """A stateful transform, such as center(), that learns from the first rows it is given.
+    """A stateful transform, such as cr(), that learns from the first rows it is given.
 
     patsy's transforms refuse to be pickled, so only their attributes are kept.
     """
@@ -113,6 +113,11 @@ def find_function(name: str, scope: dict[str, Any]) -> Any:
     if function is None:
         remedy = f"Write {R_SPELLINGS[name]}." if name in R_SPELLINGS else "Define or import it."
         raise ValueError(f"The formula calls {name}(), which is not defined. {remedy}")
+    return function
+
+
+def remembering(function: Any) -> Any:
+    """A function that keeps what it learns, if it is one of patsy's stateful transforms."""
     kind = inspect.unwrap(function)  # patsy.stateful_transform wraps a class
     if kind is not function and hasattr(kind, "memorize_chunk"):
         return HeldSpline(kind) if function is patsy.bs else Remembering(kind)

@@ -1,6 +1,7 @@
 """Tests, intervals and tables of any model's coefficients, under statsmodels' names."""
 
 from abc import abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -14,7 +15,7 @@ from twophase.display.summary import Summary, Table
 from twophase.estimators.separation import Separation
 from twophase.formula.coding import Coding
 from twophase.formula.constraints import read_constraints
-from twophase.inference.covariance import Covariance
+from twophase.inference.covariance import Covariance, StoredCovariance
 from twophase.inference.estimates import Contrasts, Estimate
 from twophase.inference.intervals import interval, upper_tail
 from twophase.inference.joint_test import Test
@@ -51,6 +52,13 @@ class Coefficients:
     def _df(self) -> Array:
         df = self._covariance.df(self._transform)
         return np.where(np.isnan(self._errors(self._transform)), np.nan, df)
+
+    def _keep_only_the_covariance_matrix(self) -> None:
+        """The sources of the degrees of freedom hold a row for each person."""
+        full, to_users = self._covariance, np.linalg.pinv(self._transform)
+        self._covariance = StoredCovariance(full.matrix, full.most_df, to_users, self._df)
+        if self._separation:
+            self._separation = replace(self._separation, rows=np.empty(0))
 
     def _is_infinite(self, contrasts: Array) -> Array:
         if self._separation is None:

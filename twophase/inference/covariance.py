@@ -42,6 +42,28 @@ class Covariance:
 
 
 @dataclass(frozen=True)
+class StoredCovariance(Covariance):
+    """A contrast has the fewest degrees of freedom of the coefficients that it involves."""
+
+    to_coefficients: Array
+    coefficient_df: Array
+
+    def df(self, contrasts: Array) -> Array:
+        parts = np.abs(contrasts @ self.to_coefficients)
+        involved = parts > 1e-9 * parts.max(axis=1, keepdims=True)
+        return np.where(involved, self.coefficient_df, self.most_df).min(axis=1)
+
+    def errors(self, contrasts: Array) -> Array:
+        return np.where(np.isnan(self.df(contrasts)), np.nan, super().errors(contrasts))
+
+    def joint_df(self, contrasts: Array) -> tuple[float, float]:
+        if np.isinf(self.most_df):
+            return self.most_df, 1.0
+        wishart_df = max(float(self.df(contrasts).min()), len(contrasts))
+        return wishart_df - len(contrasts) + 1, (wishart_df - len(contrasts) + 1) / wishart_df
+
+
+@dataclass(frozen=True)
 class Concentration:
     """How few units hold a variance: the sum of their squared shares of `total`.
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array, ratio
-from twophase.checks import listing
+from twophase.checks import choose, listing
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
 from twophase.inference.covariance import Covariance
@@ -86,6 +86,7 @@ class Estimates(Tabular):
     notes: Sequence[str] = ()
     extra: dict[str, Any] = field(default_factory=dict)
     label: str | None = None  # of the index
+    counts: Sequence[int] | None = None  # of the people behind each row, if it describes people
 
     def _series(self, name: str) -> pd.Series:
         index = pd.Index(list(self.rows), name=self.label)
@@ -122,11 +123,28 @@ class Estimates(Tabular):
                 f"Three rows hold most of the variance of {listing(decided)}. More rows from the "
                 "strata with large weights would be more precise; allocate() says which."
             )
-        return Summary(self.title, self.to_frame(alpha), self.facts, notes)
+        return Summary(self.title, self.to_frame(alpha), self.facts, notes, self.counts)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals, and return the axes."""
         return interval_plot({"": self.to_frame()}, f"{self.title} (95% interval)", ax=ax)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class LevelsAndContrasts(Estimates):
+    """Risks or means, and then each one's difference from the first and its ratio to it."""
+
+    def plot(self, ax: Any = None, *, kind: str = "levels") -> Any:
+        """Draw the "levels", "differences" or "ratios", each on its own scale; return the axes."""
+        count = (len(self.rows) + 2) // 3
+        rows, reference = {
+            "levels": (slice(count), None),
+            "differences": (slice(count, None, 2), 0),
+            "ratios": (slice(count + 1, None, 2), 1),
+        }[choose("kind", kind, ("levels", "differences", "ratios"))]
+        xlabel = f"{self.title if kind == 'levels' else kind.capitalize()} (95% interval)"
+        frames = {"": self.to_frame().iloc[rows]}
+        return interval_plot(frames, xlabel, reference=reference, log=kind == "ratios", ax=ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,6 +1,7 @@
 """Tests and intervals from a profile likelihood."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +14,12 @@ from twophase.estimators.profile import Profile, likelihood_ratio, profile_limit
 from twophase.inference.coefficients import Coefficients
 from twophase.inference.intervals import critical_value
 from twophase.inference.joint_test import Test
+
+
+def _with_progress(contrasts: Array) -> Iterable[Array]:
+    from tqdm import tqdm
+
+    return tqdm(contrasts, unit="coefficient", delay=2, leave=False)
 
 
 class ProfiledCoefficients(Coefficients):
@@ -50,7 +57,7 @@ class ProfiledCoefficients(Coefficients):
 
     @cached_property
     def _profile_pvalues(self) -> list[float]:
-        return [self.lr_test(row).pvalue for row in np.eye(len(self._names))]
+        return [self.lr_test(row).pvalue for row in _with_progress(np.eye(len(self._names)))]
 
     @property
     def pvalues(self) -> pd.Series:
@@ -77,5 +84,7 @@ class ProfiledCoefficients(Coefficients):
         if choose("method", method, ("wald", "profile")) == "wald":
             return super().conf_int(alpha)
         if alpha not in self._limits_by_alpha:
-            self._limits_by_alpha[alpha] = [self._profile_limits(c, alpha) for c in self._transform]
+            self._limits_by_alpha[alpha] = [
+                self._profile_limits(c, alpha) for c in _with_progress(self._transform)
+            ]
         return pd.DataFrame(self._limits_by_alpha[alpha], self._names)

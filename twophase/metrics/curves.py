@@ -34,7 +34,9 @@ class Curve(Tabular):
     def summary(self) -> Summary:
         """The points of the curve."""
         title = curves.TITLES[self.kind]
-        return Summary(title, self.frame, self.scored.facts, self.scored.notes)
+        return Summary(
+            title, self.frame, self.scored.facts, self.scored.notes, self.frame.get("rows")
+        )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the curve, and return the axes."""
@@ -95,7 +97,10 @@ def decision_points(
     if thresholds is None:  # the range in which a decision is open: up to five times the odds
         odds = 5 * prevalence / (1 - prevalence)
         thresholds = list(np.linspace(0, odds / (1 + odds), 41)[1:])
-    cuts = [proportion("A threshold", cut) for cut in np.atleast_1d(thresholds).tolist()]
+    cuts = [
+        cut if cut == 0 else proportion("A threshold", cut)
+        for cut in np.atleast_1d(thresholds).tolist()
+    ]
     check_risks(risk)
     rows = [
         _limits(benefit(scored, risk >= cut, cut), "net_benefit")

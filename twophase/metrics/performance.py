@@ -138,4 +138,4 @@ def classification(
         "positive predictive value": scored.share(case, called),
         "negative predictive value": scored.share(~case, ~called),
     }
-    return scored.table(f"Classification at score ≥ {threshold:g}", metrics)
+    return scored.table(f"Classification at score >= {threshold:g}", metrics)

@@ -1,6 +1,6 @@
 """An outcome and scores, checked and lined up, with or without a design."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from twophase.data.binary import encode_event
 from twophase.data.columns import read_levels, read_numbers
 from twophase.data.frames import aligned, as_series
 from twophase.design.base import Design, parts_of
+from twophase.design.cautions import require_sound_for
 from twophase.design.domain import Domain
 from twophase.design.shares import Condition, linearised_share, population_share
 from twophase.design.strata import separates
@@ -22,6 +23,8 @@ from twophase.inference.estimates import Estimate, Estimates
 from twophase.inference.influence import Influence, Linearised
 from twophase.inference.proportions import Proportion
 from twophase.metrics.ranking import linearised_auc
+
+IN_SAMPLE = "twophase_in_sample"  # in the attrs of predictions that include training rows
 
 
 @dataclass(frozen=True)
@@ -136,6 +139,17 @@ def read_outcome(values: pd.Series, event: Any) -> Array:
     return encode_event(read_levels(values, name), name, event)[0]
 
 
+def in_sample_notes(scores: Mapping[str, Any], has_design: bool) -> Iterator[str]:
+    """Without a design, a shorter Series may be the rows that a model has not seen."""
+    for name, values in scores.items():
+        length = values.attrs.get(IN_SAMPLE) if isinstance(values, pd.Series) else None
+        if length is not None and (has_design or length == len(values)):
+            yield (
+                f"{name} holds a model's risks for its own training rows. These are in-sample, so "
+                "the metrics are optimistic. Use cross_validate(result), or compare()."
+            )
+
+
 def read_scored(
     y: Any, scores: Mapping[str, Any], design: Design | None, event: Any
 ) -> tuple[ScoredRows, list[Array]]:
@@ -144,26 +158,36 @@ def read_scored(
     if design is not None:
         parts = parts_of(design)
         series = {name: parts.values(values, name) for name, values in given.items()}
+        event = parts.event_of(series["y"].name, event)
+        overridden = require_sound_for(parts, [str(series["y"].name)])
     elif named := [v for v in given.values() if isinstance(v, str)]:
         raise ValueError(f"{listing(named)} can name a column only with design=. Pass the values.")
     else:
         first = next((v for v in given.values() if isinstance(v, pd.Series)), y)
         rows = pd.DataFrame(index=as_series(first, "y").index)
         series = {name: aligned(values, rows, name) for name, values in given.items()}
+    notes = tuple(in_sample_notes(scores, design is not None))
+    for note in notes:
+        warn(note)
     columns = {n: read_outcome(v, event) if n == "y" else _score(v, n) for n, v in series.items()}
     if design is not None:
         domain = parts.select({name: np.asarray(c, dtype=float) for name, c in columns.items()})
         outcome, *kept = (column[domain.rows] for column in columns.values())
-        return ScoredRows(outcome == 1, domain, parts.description, domain.notes), kept
+        return ScoredRows(
+            outcome == 1,
+            domain,
+            parts.description,
+            (*notes, *parts.cautions, *overridden, *domain.notes),
+        ), kept
     gaps = {name: np.isnan(c) for name, c in columns.items() if c.dtype != bool}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
     outcome, *kept = columns.values()
     if not gaps:
-        return ScoredRows(outcome == 1), kept
+        return ScoredRows(outcome == 1, notes=notes), kept
     keep = ~np.logical_or.reduce(list(gaps.values()))
     note = (
         f"Left out {counted(int((~keep).sum()), 'row')} with a missing value in {listing(gaps)}; "
         f"the {keep.sum():,} shared rows are used."
     )
     warn(note)
-    return ScoredRows(outcome[keep] == 1, notes=(note,)), [score[keep] for score in kept]
+    return ScoredRows(outcome[keep] == 1, notes=(*notes, note)), [score[keep] for score in kept]

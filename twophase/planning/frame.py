@@ -26,7 +26,7 @@ class SamplingFrame:
     def of(
         cls, cohort: Any, strata: str | Sequence[str], previous: Design | None = None
     ) -> "SamplingFrame":
-        rows = study_frame(cohort, "cohort")
+        rows = study_frame(cohort, "cohort", is_cohort=True)
         if previous is None:
             return cls(rows, *stratify(rows, strata), np.arange(0))
         parts = parts_of(previous)

@@ -39,6 +39,7 @@ def draw(
     seed: int | None = None,
     id: str | None = None,
     previous: TwoPhaseDesign | None = None,
+    phase_two: str | Sequence[str] | None = None,
     small_sample: bool | None = None,
 ) -> TwoPhaseDesign:
     """Draw a stratified sample without replacement.
@@ -55,6 +56,8 @@ def draw(
         The column that identifies a person; by default, the index does.
     previous : TwoPhaseDesign, optional
         An earlier wave. The result holds both waves, and what was measured in the first.
+    phase_two : str or list of str, optional
+        Columns whose values are not to be read outside the sample, as in a simulation.
     small_sample : bool, optional
         As in `TwoPhaseDesign`. By default it is that of `previous`, or else True.
 
@@ -85,6 +88,13 @@ def draw(
     id_column = previous.id_column if previous and id is None else id
     if small_sample is None:
         small_sample = previous is None or parts_of(previous).scheme.small_sample
-    return drawn_design(
-        frame.rows, frame.strata, frame.cells, flag, new, id_column, facts, small_sample
+    is_random = previous is None or parts_of(previous).is_random
+    design = drawn_design(
+        frame.rows, frame.strata, frame.cells, flag, new, id_column, phase_two, facts, small_sample
     )
+    # An earlier wave that we did not draw may have been drawn otherwise than stated.
+    if previous is not None and not is_random:
+        earlier_parts = parts_of(previous)
+        cautions, is_checked = earlier_parts.cautions, earlier_parts.is_checked
+        return design._with(is_random=False, is_checked=is_checked, cautions=cautions)
+    return design

@@ -28,7 +28,7 @@ def cohort_model(formula: str, rows: pd.DataFrame, event: Any, strata: Any = Non
     """A logistic model, were everyone measured."""
     columns = Formula.two_sided(formula, rows.columns)[0].read(rows)
     require_complete(columns, "planning needs it, or a proxy or random imputation, for everyone")
-    everyone = TwoPhaseDesign(rows, strata, subset=np.ones(len(rows), dtype=bool))
+    everyone = TwoPhaseDesign(rows, strata, subset=np.ones(len(rows), dtype=bool), check=False)
     return Model(formula, everyone, LOGISTIC, event=event)
 
 

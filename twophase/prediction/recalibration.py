@@ -73,6 +73,43 @@ class Shifted:
         return LOGISTIC.mean(self.intercepts[groups] + self.slope * scores)
 
 
+def _pieces(scores: Array, knots: Array) -> Array:
+    """Columns that add up to the score, each rising between two knots."""
+    return np.clip(scores[:, None], np.r_[-np.inf, knots], np.r_[knots, np.inf])
+
+
+@dataclass(frozen=True)
+class Curved:
+    """A learner's log-odds, through one rising curve that was fitted to held-out rows.
+
+    It keeps their order, and rests on the cases too, so it holds for the rarest outcomes.
+    """
+
+    learner: Ensemble
+    margin: float
+    knots: Array
+    slopes: Array
+    intercept: float
+
+    @classmethod
+    def fit(cls, learner: Ensemble, held_out: Array, data: ModelData) -> "Curved":
+        inner = held_out[(held_out > 0) & (held_out < 1)]
+        margin = float(np.clip(np.quantile(inner, 0.02) / 2, 1e-12, 0.01)) if len(inner) else 0.01
+        if len(inner) < len(held_out):  # a 0 or 1 is no certainty
+            prevalence = np.average(data.y, weights=data.weights)
+            margin = max(margin, min(prevalence, 1 - prevalence) / 10)
+        scores, grouping = squeezed_logit(held_out, margin), Grouping(data, as_one=True)
+        slope = fit_scores(scores[:, None], data, grouping, np.ones(1), 1.0)[0][0]
+        knots = np.unique(np.quantile(scores, [0.4, 0.8]))
+        pieces = slope * _pieces(scores, knots)
+        bends, intercepts = fit_scores(pieces, data, grouping, np.ones(len(knots) + 1), 1.0)
+        return cls(learner, margin, knots, slope * bends, intercepts[0])
+
+    def predict(self, matrix: ModelMatrix) -> Array:
+        scores = squeezed_logit(self.learner.predict(matrix), self.margin)
+        return LOGISTIC.mean(self.intercept + _pieces(scores, self.knots) @ self.slopes)
+
+
 @dataclass(frozen=True)
 class Rescaled:
     """A learner's risks, scaled so that their population mean is the prevalence.

@@ -1,6 +1,7 @@
 """Results that come from training sets."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import pandas as pd
@@ -63,6 +64,7 @@ class EnsembleResults(Results):
         A `weight` column appears where copies alone do not give the population's shares. With
         ``expand=False``, repeated rows stand once, with a `count`.
         """
+        self.model.require_rows()
         if whole_number("bag", bag, 0) >= len(self.ensemble.members):
             raise OptionError(f"bag must be below {len(self.ensemble.members)}.")
         frame = training_frame(self.model, self.ensemble.training_set(bag), expand)
@@ -70,7 +72,21 @@ class EnsembleResults(Results):
 
     def summary(self) -> Summary:
         """What was fitted, and each stratum's part in the training sets."""
-        return Summary(self.title, training_table(self.ensemble), self.facts(), self.notes())
+        return Summary(self.title, self._table, self.facts(), self.notes(), self._table["sampled"])
+
+    @cached_property
+    def _table(self) -> pd.DataFrame:
+        return training_table(self.ensemble)
+
+    def _drop_rows(self) -> None:
+        super()._drop_rows()
+        # In place, as the predictor holds the same ensemble.
+        object.__setattr__(self.ensemble, "correction", None)
+        if any(getattr(member, "keeps_rows", False) for member in self.ensemble.members):
+            self._warn(
+                "This learner predicts from stored training rows, so the result still holds "
+                "participants' values. Do not share it; a forest or a regression can be shared."
+            )
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the permutation importance of each predictor, and return the axes."""
@@ -88,4 +104,5 @@ class SyntheticResults(EnsembleResults):
         features : list of str, optional
             By default, the first six continuous ones.
         """
+        self.model.require_rows()
         return synthetic_figure(self.model.data, self.ensemble.training_set(0), features)

@@ -41,6 +41,7 @@ class FirthResults(ProfiledCoefficients, RegressionResults):
 
     @property
     def _profile(self) -> Profile:
+        self.model.require_rows()
         if self.solution.profile is None or self.separated:
             raise OptionError("Under separation there is no profile likelihood. Use bias='firth'.")
         return self.solution.profile

@@ -125,6 +125,7 @@ class ModelCheck:
         -------
         Test
         """
+        self.model.require_rows()
         test = _score_test(self.model)
         note = (
             "A small p-value says that the model is wrong or omits a stratum variable. Then report "

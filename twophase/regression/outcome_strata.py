@@ -50,7 +50,8 @@ def refuse_undefined(model: Model, method: str) -> None:
         raise ValueError(
             f"method={method!r} corrects for sampling on the outcome, but the sample was drawn on "
             f"{listing(omitted)}, not on {model.response.name!r}, so the bias would stay. Use "
-            f"method='weighted', or add {listing(omitted)} to the formula."
+            f"method='weighted'. Add {listing(omitted)} to the formula only if you would adjust "
+            "for it anyway: a proxy or a consequence of the outcome would distort the other terms."
         )
 
 

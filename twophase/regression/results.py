@@ -1,6 +1,7 @@
 """What every fitted regression can do."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,7 @@ class RegressionResults(Coefficients, Results):
         model, coding = self.model, self.model.data.encoder.coding
         super().__init__(coding, model.basis.transform, solution.params, solution.separation)
         self.estimator, self.solution, self.ratio_name = estimator, solution, _ratio_name(model)
+        self._linear = Linear.of(solution, model.basis)
         self.cov_type, self.bias, self.use_t = estimator.cov_type, estimator.bias, estimator.use_t
         self.df_resid = (model.domain.df + 1 if self.use_t else self.nobs) - len(solution.params)
         self._facts.append(("Covariance type", self.cov_type))
@@ -110,7 +112,7 @@ class RegressionResults(Coefficients, Results):
         return self._predicted(checked, frame, offset=offset, exposure=exposure)
 
     def _king_zeng_risks(self, matrix: ModelMatrix) -> Array:
-        is_plain = isinstance(self.predictor, Linear) and self.solution.risk_params is None
+        is_plain = isinstance(self.predictor, Linear) and self.bias != "firth"
         if not (is_plain and self.model.family.is_logistic):
             raise OptionError(
                 "correction='king-zeng' is defined only for logistic regression without "
@@ -124,7 +126,7 @@ class RegressionResults(Coefficients, Results):
         return self.predict()
 
     def _eta(self, matrix: ModelMatrix) -> Array:
-        return Linear.of(self.solution, self.model.basis).eta(matrix)
+        return self._linear.eta(matrix)
 
     def get_prediction(
         self, frame: Any = None, *, offset: Any = None, exposure: Any = None
@@ -152,7 +154,7 @@ class RegressionResults(Coefficients, Results):
             )
         return past
 
-    @property
+    @cached_property
     def subsampling_share(self) -> pd.Series:
         """The share of each coefficient's variance that measuring the whole cohort would remove."""
         model, data = self.model, self.model.data
@@ -169,18 +171,31 @@ class RegressionResults(Coefficients, Results):
     def summary(self, alpha: float = 0.05, *, exp: bool = False) -> Summary:
         """The coefficients, with the design, the method and its assumption."""
         table = self._summary_table(alpha, exp)
-        facts = [*self.facts(), ("Df residuals", f"{self.df_resid:,}")]
+        facts = [*self.facts(), ("Df residuals", f"{self.df_resid:,}"), *self._subsampling]
+        return Summary(self.title, table, facts, self.notes())
+
+    @cached_property
+    def _subsampling(self) -> list[tuple[str, str]]:
         shares = self.subsampling_share.dropna()
         if len(shares):
             text = f"{shares.min():.0%} to {shares.max():.0%} of a coefficient's variance"
-            facts.append(("Subsampling", f"{text} (median {shares.median():.0%})"))
-        elif self.model.is_corrected and not self.model.parts.has_phase_one:
-            facts.append(("Subsampling", "100% of the variance, as there is no phase one"))
-        return Summary(self.title, table, facts, self.notes())
+            return [("Subsampling", f"{text} (median {shares.median():.0%})")]
+        if self.model.is_corrected and not self.model.parts.has_phase_one:
+            return [("Subsampling", "100% of the variance, as there is no phase one")]
+        return []
+
+    def _drop_rows(self) -> None:
+        super()._drop_rows()
+        self._keep_only_the_covariance_matrix()
+        del self.solution, self.estimator
 
     def notes(self) -> list[str]:
         """What the summary states below its table."""
-        notes, shares = super().notes(), self._covariance.deciding_share(self._transform)
+        return [*super().notes(), *self._variance_notes]
+
+    @cached_property
+    def _variance_notes(self) -> list[str]:
+        notes, shares = [], self._covariance.deciding_share(self._transform)
         if (decided := (shares > DECIDING) & ~self._infinite).any():
             remedy = "sampling more rows like them, where allocate() puts them"
             if self.model.family.is_logistic and self.solution.glm.weights.std() > 0:

@@ -6,9 +6,8 @@ import numpy as np
 
 from twophase.checks import OptionError, listing, suggestion, warn
 from twophase.data.columns import Coded, Column, code, recode
-from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
-from twophase.inference.estimates import Estimate, Estimates, with_limits_of_parts
+from twophase.inference.estimates import Estimate, LevelsAndContrasts, with_limits_of_parts
 from twophase.inference.influence import Linearised, weighted_mean
 from twophase.regression.estimator import Estimator, Solution
 
@@ -32,7 +31,7 @@ class Standardization:
     estimator: Estimator
     solution: Solution
 
-    def standardize(self, exposure: str, *, values: Any = None) -> Estimates:
+    def standardize(self, exposure: str, *, values: Any = None) -> LevelsAndContrasts:
         """The population's risk if everyone had each exposure, with differences and ratios.
 
         R: ``svypredmeans``. The estimates are causal only if the formula holds all confounders.
@@ -47,7 +46,9 @@ class Standardization:
         Returns
         -------
         Estimates
+            Its `plot` draws the risks, or with `kind=` their "differences" or "ratios".
         """
+        self.model.require_rows()
         model, data, solution = self.model, self.model.data, self.solution
         if exposure not in data.columns:
             raise ValueError(
@@ -58,15 +59,19 @@ class Standardization:
         labels, settings = _settings(data.columns[exposure], exposure, values)
         is_risk = np.isin(data.y, (0, 1)).all()
         noun, scale = ("risk", "logit") if is_risk else ("mean", "plain")
-        coefficient_influence, notes = self.estimator.influence(solution, model.domain), []
+        coefficient_influence, notes = (
+            self.estimator.influence(solution, model.domain),
+            [*model.cautions],
+        )
 
         def risk_at(position: int) -> Linearised:
             everyone = data.columns | {exposure: settings[np.full(len(data), position)]}
-            matrix = ModelMatrix.of(data.encoder, everyone, len(data))
-            x = matrix.x @ model.basis.transform
-            if solution.separation and solution.separation.touches(x).any():
+            factors = data.encoder.factor_values(everyone, len(data))
+            coding, used = data.encoder.coding.without_zeros(factors)
+            x, transform = coding.build(factors, len(data)), model.basis.transform[used]
+            if solution.separation and solution.separation.touches(x @ transform).any():
                 raise ValueError("Under separation these risks have no interval. Use bias='firth'.")
-            eta = x @ solution.params + matrix.offset
+            eta = x @ (transform @ solution.params) + data.encoder.offset(everyone)
             if noun == "risk" and (past := model.family.mean(eta) > 1 + 1e-9).any():
                 notes.append(
                     f"At {exposure}={labels[position]} the model's risk is above 1 for "
@@ -75,7 +80,7 @@ class Standardization:
                 )
                 warn(notes[-1])
             mean = weighted_mean(model.family.predicted(eta), data.weights)
-            gradient = (data.weights * model.family.slope(eta)) @ x / data.weights.sum()
+            gradient = (data.weights * model.family.slope(eta)) @ x @ transform / data.weights.sum()
             return Linearised(
                 mean.estimate, mean.influence + coefficient_influence @ gradient, scale
             )
@@ -97,4 +102,4 @@ class Standardization:
             ("Method", model.title),
             model.parts.scheme.variance_fact,
         ]
-        return Estimates(f"Population-standardised {noun}s", estimates, facts, notes)
+        return LevelsAndContrasts(f"Population-standardised {noun}s", estimates, facts, notes)

@@ -1,37 +1,80 @@
 """The "Table 1" of a paper, weighted to the population."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array
-from twophase.checks import lists_options
-from twophase.data.columns import Coded, Column, code, is_missing, read_levels, take
+from twophase.arrays import Array, ratio
+from twophase.checks import lists_options, whole_number
+from twophase.data.columns import Coded, Column, code, read_levels, take
 from twophase.data.frames import column_of
 from twophase.design.base import Design, parts_of
+from twophase.design.parts import DesignParts
 from twophase.design.schemes.stratified import reweight_for_losses
 from twophase.display.summary import Summary, Table
-from twophase.formula.encoder import checked_factor, evaluate
+from twophase.display.suppression import HIDDEN, hidden_cells, hidden_rows, suppression_note
+from twophase.formula.encoder import checked_factor, population_values
 from twophase.formula.formula import Formula, complete_rows
 
 
-def _describe(name: str, values: Column, weights: Array) -> dict[str, str]:
+@dataclass(frozen=True)
+class _Groups:
+    """The columns of the table: everyone, and then each level of `by`."""
+
+    headings: list[str]
+    members: Array  # a row for each heading
+    least: int
+
+    @classmethod
+    def of(cls, parts: DesignParts, by: str | None, least: int) -> "_Groups":
+        groups = {"All": np.ones(len(parts.data), dtype=bool)}
+        if by is not None:
+            split = checked_factor(read_levels(column_of(parts.data, by), by), by)
+            groups |= {f"{by} = {level}": split.codes == i for i, level in enumerate(split.levels)}
+            groups |= {f"{by} missing": split.codes < 0} if (split.codes < 0).any() else {}
+        return cls(list(groups), np.array(list(groups.values())), least)
+
+    def shown(self, labels: list[str], cells: Any, rows: Array) -> dict[str, list[str]]:
+        """`rows` flags the people behind each label. Small groups are hidden in every line."""
+        groups = self.members[1:] if len(self.members) > 1 else self.members
+        hidden = hidden_cells(rows.astype(float) @ groups.T, self.least)[:, : len(self.members)]
+        hidden[:, 1:] |= hidden_rows(groups.sum(axis=1), self.least)[: len(self.members) - 1]
+        return dict(zip(labels, np.where(hidden, HIDDEN, cells).tolist(), strict=True))
+
+
+def _mean_and_spread(values: Array, weights: Array) -> str:
     if not weights.any():
-        return {}
-    if isinstance(values, Coded):
-        shares = np.bincount(values.codes, weights, len(values.levels)) / weights.sum()
-        return {
-            f"{name}: {v}": f"{share:.1%}" for v, share in zip(values.levels, shares, strict=True)
-        }
+        return ""
     mean = np.average(values, weights=weights)
-    spread = np.sqrt(np.average((values - mean) ** 2, weights=weights))
-    return {f"{name}, mean (SD)": f"{mean:.4g} ({spread:.3g})"}
+    return f"{mean:.4g} ({np.sqrt(np.average((values - mean) ** 2, weights=weights)):.3g})"
+
+
+def _lines(
+    name: str, values: Column, known: Array, weights: Array, groups: _Groups
+) -> dict[str, list[str]]:
+    """`values` and the columns of `weights` are those of the rows that are `known`."""
+    if isinstance(values, Coded):
+        rows = np.zeros((len(values.levels), len(known)), dtype=bool)
+        rows[values.codes, np.flatnonzero(known)] = True
+        shares = ratio(rows[:, known] @ weights.T, weights.sum(axis=1))
+        cells = [[f"{share:.1%}" for share in level] for level in shares]
+        lines = groups.shown([f"{name}: {level}" for level in values.levels], cells, rows)
+    else:
+        means = [_mean_and_spread(values, each) for each in weights]
+        lines = groups.shown([f"{name}, mean (SD)"], [means], known[None])
+    if not known.all():
+        missing = [f"{count:,}" for count in groups.members[:, ~known].sum(axis=1)]
+        lines |= groups.shown([f"{name}: rows missing"], [missing], ~known[None])
+    return lines
 
 
 @lists_options
-def table_one(design: Design, variables: str | Sequence[str], *, by: str | None = None) -> Table:
+def table_one(
+    design: Design, variables: str | Sequence[str], *, by: str | None = None, min_count: int = 5
+) -> Table:
     """Describe the population: weighted means with standard deviations, and percentages.
 
     Parameters
@@ -41,6 +84,8 @@ def table_one(design: Design, variables: str | Sequence[str], *, by: str | None 
         Such as ``"~ age + C(stage)"``. A number with two values is shown as a factor.
     by : str, optional
         A column whose levels get a column each, usually the outcome.
+    min_count : int
+        Cells of fewer sampled people are hidden, and so are enough others to protect them.
 
     Returns
     -------
@@ -58,29 +103,32 @@ def table_one(design: Design, variables: str | Sequence[str], *, by: str | None 
     parts = parts_of(design)
     size, weights = len(parts.data), parts.scheme.weights
     formula = Formula.one_sided(variables, parts.data.columns)
-    columns, groups = formula.read(parts.data), {"All": np.ones(size, dtype=bool)}
-    if by is not None:
-        split = checked_factor(read_levels(column_of(parts.data, by), by), by)
-        groups |= {f"{by} = {level}": split.codes == i for i, level in enumerate(split.levels)}
-    table: dict[str, dict[str, Any]] = {
-        heading: {
-            "Sampled rows": f"{inside.sum():,}",
-            "Share of the population": f"{weights @ inside / weights.sum():.1%}",
-        }
-        for heading, inside in groups.items()
-    }
+    columns, groups = (
+        formula.read(parts.data),
+        _Groups.of(parts, by, whole_number("min_count", min_count, 0)),
+    )
+    totals = [
+        [f"{count:,}" for count in groups.members.sum(axis=1)],
+        [f"{share:.1%}" for share in groups.members @ weights / weights.sum()],
+    ]
+    lines = groups.shown(
+        ["Sampled rows", "Share of the population"], totals, groups.members[[0, 0]]
+    )
     for expression in formula.factors.values():
         own = {name: columns[name] for name in expression.columns}
-        known = complete_rows(own, size)
-        values = evaluate(expression, take(own, known))[0]
+        known, cells = complete_rows(own, size), parts.scheme.cells
+        kept = [
+            reweight_for_losses(weights * m, cells, known, len(parts.strata))
+            for m in groups.members
+        ]
+        formula.weigh(kept[0], [expression.code])
+        values = population_values(formula, expression, take(own, known))
         if isinstance(values, Coded) or len(np.unique(values)) <= 2:
             values = checked_factor(code(values), expression.name)
-        for heading, inside in groups.items():
-            kept = reweight_for_losses(
-                weights * inside, parts.scheme.cells, known, len(parts.strata)
-            )
-            table[heading] |= _describe(expression.name, values, kept)
-            if any(is_missing(column).any() for column in own.values()):
-                table[heading][f"{expression.name}: rows missing"] = f"{(inside & ~known).sum():,}"
-    note = "Means and percentages are weighted to the population, among those with a value."
-    return Table(Summary("Characteristics of the population", pd.DataFrame(table), notes=[note]))
+        lines |= _lines(expression.name, values, known, np.array(kept), groups)
+    table = pd.DataFrame(list(lines.values()), list(lines), groups.headings)
+    notes = ["Means and percentages are weighted to the population, among those with a value."]
+    notes += [suppression_note(min_count)] if (table == HIDDEN).any(axis=None) else []
+    return Table(
+        Summary("Characteristics of the population", table, notes=[*parts.cautions, *notes])
+    )

@@ -39,6 +39,12 @@ class _Section:
     tables: list[Summary]
     figures: dict[str, str] = field(default_factory=dict)  # caption: PNG in base 64
 
+    def protected(self, least: int) -> "_Section":
+        """Without small cells, or the figures that would show them."""
+        tables = [table.without_small_cells(least) for table in self.tables]
+        is_whole = all(new is old for new, old in zip(tables, self.tables, strict=True))
+        return _Section(self.heading, tables, self.figures if is_whole else {})
+
     def add_figure(self, caption: str, plot: Callable[[], Any]) -> None:
         import matplotlib.pyplot as plt
 
@@ -98,7 +104,9 @@ class _Contents:
         self.results[label] = result
 
 
-def _design_sections(design: Design, results: Sequence[Results], variables: Any) -> list[_Section]:
+def _design_sections(
+    design: Design, results: Sequence[Results], variables: Any, least: int
+) -> list[_Section]:
     parts, section = parts_of(design), _Section("Design", [design.summary()])
     section.add_figure("Each stratum's share of the population and of the sample", design.plot)
     models = [result.model for result in results if result.model.design is design]
@@ -111,7 +119,10 @@ def _design_sections(design: Design, results: Sequence[Results], variables: Any)
         names = dict.fromkeys(name for e in expressions for name in e.columns if name != by)
         terms = [f"C({quoted(name)})" if name in factors else quoted(name) for name in names]
         variables = "~ " + " + ".join(["1", *terms])
-    return [section, _Section("Table 1", [table_one(design, variables, by=by).summary()])]
+    return [
+        section,
+        _Section("Table 1", [table_one(design, variables, by=by, min_count=least).summary()]),
+    ]
 
 
 def _model_section(name: str, result: Results) -> _Section:
@@ -140,9 +151,11 @@ def _other_section(name: str | None, item: Any) -> _Section:
 
 
 def _warnings(contents: _Contents) -> list[str]:
-    found = []
+    found = [text for design in contents.designs for text in parts_of(design).cautions]
     for name, result in contents.results.items():
-        texts = [*result.warnings, *result.model.domain.notes]
+        texts = [
+            text for text in (*result.warnings, *result.model.domain.notes) if text not in found
+        ]
         if result.model.ignores_weights:
             texts.append("Not corrected for the design, so it does not describe the population.")
         found += [f"{name}: {text}" for text in texts]
@@ -155,6 +168,7 @@ def report(
     path: str | os.PathLike[str],
     title: str = "Analysis of a two-phase sample",
     variables: str | Sequence[str] | None = None,
+    min_count: int = 5,
 ) -> Path:
     """Write one self-contained HTML file for a co-author. It holds no participant's row.
 
@@ -168,6 +182,8 @@ def report(
     title : str
     variables : str or list of str, optional
         For Table 1; by default, the models' predictors and the stratum variables.
+    min_count : int
+        Cells that describe fewer sampled people are hidden.
 
     Returns
     -------
@@ -192,7 +208,7 @@ def report(
     results, others = contents.results, [item for _, item in contents.others]
     sections = []
     for design in contents.designs:
-        sections += _design_sections(design, list(results.values()), variables)
+        sections += _design_sections(design, list(results.values()), variables, min_count)
     sections += [_model_section(name, result) for name, result in results.items()]
     sections += [_other_section(name, item) for name, item in contents.others]
     seeds = [f"{name}: {r.seed}" for name, r in results.items() if isinstance(r, EnsembleResults)]
@@ -204,7 +220,7 @@ def report(
         title=title,
         methods=methods_paragraph(contents.designs, results, others),
         warnings=_warnings(contents),
-        sections=sections,
+        sections=[section.protected(min_count) for section in sections],
         seeds=seeds,
         versions=versions,
     )

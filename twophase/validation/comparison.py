@@ -17,6 +17,7 @@ from twophase.display.curves import PLOTS
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
 from twophase.fitting.model import Model
+from twophase.fitting.overlap import shares_rows
 from twophase.fitting.results import Results
 from twophase.formula.formula import complete_rows
 from twophase.inference.estimates import Estimates
@@ -190,7 +191,7 @@ def compare(
         first = validated[reference]
         return Comparison(results, first.scored, risks, metrics, reference, adjust, first.scheme)
     design = data if isinstance(data, Design) else None
-    frame = parts_of(design).data if design else study_frame(data, "The test data")
+    frame = parts_of(design).data if design else study_frame(data, "The test data", is_cohort=True)
     predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
     scored, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
     cautions = (_why_misleading(name, model, frame, bool(design)) for name, model in models.items())
@@ -249,9 +250,9 @@ def _why_misleading(name: Any, model: Model, frame: pd.DataFrame, has_design: bo
     """Why these test rows would mislead, if they would."""
     data, cohort = model.data, model.parts.cohort
     names = [column for column in data.encoder.formula.columns if column in frame]
-    if _are_same_rows(model.parts.data[names].iloc[model.domain.rows], frame, names):
+    if shares_rows(model, frame):
         return (
-            f"The test data hold the rows that {name!r} was fitted to, so its metrics are "
+            f"The test data hold rows that {name!r} was fitted to, so its metrics are "
             "optimistic. Leave data= out to cross-validate."
         )
     is_depleted = data.y.sum() > 0.1 * data.weights @ data.y

@@ -35,6 +35,7 @@ def model_of(result: Any) -> Model:
     model = result.model if isinstance(result, Results) else result
     if not isinstance(model, Model):
         raise TypeError(f"Expected a result of twophase.fit, not a {type(result).__name__}.")
+    model.require_rows()
     if not np.isin(model.data.y, (0, 1)).all():
         raise ValueError(f"Validation is for risks, and {model.endog_names!r} is not binary.")
     return model
@@ -146,7 +147,8 @@ def cross_validate(
     model, seed = model_of(result), resolve_seed(seed)
     data = replace(model.data, is_binary=True)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
-    scored = ScoredRows(data.y == 1, model.domain, model.parts.description, model.domain.notes)
+    notes = (*model.cautions, *model.domain.notes)
+    scored = ScoredRows(data.y == 1, model.domain, model.parts.description, notes)
     rounds = []
     for repeat in range(whole_number("repeats", repeats)):
         dealt = folds_for_scoring(data, folds, random_stream(seed, 0, repeat))

@@ -31,6 +31,11 @@ class PhaseTwo(ABC):
         return self
 
     @property
+    def selection_model(self) -> tuple[Array, Array] | None:
+        """The cohort's model matrix and chances of selection, where those were estimated."""
+        return None
+
+    @property
     @abstractmethod
     def probabilities(self) -> Array:
         """Each row's chance of selection; 0 where the population is taken as unlimited."""

@@ -36,6 +36,10 @@ class ModelledSelection(PhaseTwo):
     def probabilities(self) -> Array:
         return 1 / self.weights
 
+    @property
+    def selection_model(self) -> tuple[Array, Array]:
+        return self.basis.x, self.chances
+
     def contributions(self, weighted: Array) -> Array:
         """Each candidate's part in the error, the fitted chances included (Robins et al. 1994)."""
         kept = take_rows(self.basis.x, self.kept)

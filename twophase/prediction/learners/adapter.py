@@ -1,30 +1,67 @@
 """Any scikit-learn classifier or pipeline as a learner."""
 
+import copy
+import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
 from twophase.arrays import Array
+from twophase.checks import FitError
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.prediction.learners.base import Learner
 
 _MOST_COPIES = 250_000
+# Their losses are sums over rows that are minimised in full, so a weight equals copies.
+_WEIGHTS_ARE_COPIES = {
+    *("LogisticRegression", "GaussianNB", "BernoulliNB", "MultinomialNB", "CategoricalNB"),
+    *("DecisionTreeClassifier", "RandomForestClassifier", "ExtraTreesClassifier"),
+    *("GradientBoostingClassifier", "XGBClassifier", "StandardScaler"),
+}
+# Where scikit-learn's nearest neighbours, kernel machines and Gaussian processes keep rows.
+_STORED_ROWS = (b"_fit_X", b"support_vectors_", b"X_train_", b"label_distributions_")
+# Catching warnings swaps the interpreter's handlers, so two threads must not do it at once.
+_CATCHING = threading.RLock()
+
+
+@contextmanager
+def _running(settings: dict[str, Any]) -> Iterator[None]:
+    """Under the user's scikit-learn settings, in any worker. We route the weights ourselves."""
+    import sklearn
+
+    with _CATCHING, sklearn.config_context(**settings | {"enable_metadata_routing": False}):
+        yield
 
 
 @dataclass(frozen=True)
 class ClassifierMember:
     classifier: Any
     names: tuple[str, ...] | None
+    settings: dict[str, Any]
     odds_factor: float
     warned: tuple[str, ...]
 
     def predict(self, x: Array, offset: Array | float) -> Array:
-        risk = np.asarray(self.classifier.predict_proba(_features(x, self.names)), float)[:, 1]
+        with _running(self.settings):
+            risk = np.asarray(self.classifier.predict_proba(_features(x, self.names)), float)[:, 1]
+        if np.isnan(risk).any():
+            raise FitError(
+                f"{type(self.classifier).__name__} gave NaN for {np.isnan(risk).sum():,} risks. "
+                "Scale the features, change its settings, or use method='prior'."
+            )
         return self.odds_factor * risk / (1 + (self.odds_factor - 1) * risk)
+
+    @property
+    def keeps_rows(self) -> bool:
+        pickled = cloudpickle.dumps(self.classifier)
+        return any(name in pickled for name in _STORED_ROWS)
 
 
 def _features(x: Array, names: tuple[str, ...] | None) -> Any:
@@ -41,15 +78,17 @@ class Classifier(Learner):
     """Counts are passed as `sample_weight` where that equals copying, and copied elsewhere."""
 
     suits_threads = False  # libsvm, for one, shares its random state between threads
+    is_calibrated = False
 
     classifier: Any
+    settings: dict[str, Any]
     _names: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, learner: Any, **options: Any) -> "Classifier":
-        from sklearn.base import clone
+        from sklearn import clone, get_config
 
-        return cls(clone(learner, safe=False))
+        return cls(clone(learner, safe=False), get_config())
 
     @property
     def description(self) -> str:
@@ -58,7 +97,15 @@ class Classifier(Learner):
     def adapted(self, real: ModelData, *, bagged: bool) -> "Classifier":
         parts = _parameters(self.classifier).values()
         picks_by_name = any(hasattr(part, "transformers") for part in parts)
-        return replace(self, _names=real.encoder.coding.names if picks_by_name else None)
+        classifier, names = copy.deepcopy(self.classifier), real.encoder.coding.names
+        for setting, value in _parameters(classifier).items():
+            if setting.endswith("categorical_features") and _are_names(value):
+                # A factor arrives as indicators, each of which is then a category of two levels.
+                own = [n for n in names if n.split("=")[0] in (*value, *(f"C({v})" for v in value))]
+                classifier.set_params(**{setting: own or value})
+                picks_by_name = True
+        wants_frames = picks_by_name or self.settings["transform_output"] != "default"
+        return replace(self, classifier=classifier, _names=names if wants_frames else None)
 
     def fit(
         self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator
@@ -70,16 +117,23 @@ class Classifier(Learner):
             if name.split("__")[-1] == "random_state" and value is None:
                 classifier.set_params(**{name: int(rng.integers(2**31))})
         x, keywords, odds_factor = rows.x, _weight_keywords(classifier), 1.0
-        if mass is not None and not (keywords and _weights_equal_copies(classifier)):
+        are_counts = mass is not None and mass.mean() > 1.01  # and not weights with a mean of 1
+        if mass is not None and not (
+            keywords and (_weights_equal_copies(classifier) or not are_counts)
+        ):
             copies, true_odds = _copies(mass, y, rng), (mass @ y) / (mass @ (1 - y))
             x, y, mass = x[copies], y[copies], None
             odds_factor = true_odds / (y.sum() / (1 - y).sum())
-        with warnings.catch_warnings(record=True) as caught:
+        with _running(self.settings), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             weights = {} if mass is None else dict.fromkeys(keywords, mass)
             classifier.fit(_features(x, self._names), y.astype(int), **weights)
         warned = tuple(dict.fromkeys(str(w.message).strip().split("\n")[0] for w in caught))
-        return ClassifierMember(classifier, self._names, odds_factor, warned)
+        return ClassifierMember(classifier, self._names, self.settings, odds_factor, warned)
+
+
+def _are_names(value: Any) -> bool:
+    return np.ndim(value) == 1 and all(isinstance(each, str) for each in value)
 
 
 def _weight_keywords(classifier: Any) -> list[str]:
@@ -88,16 +142,25 @@ def _weight_keywords(classifier: Any) -> list[str]:
 
     if not hasattr(classifier, "steps"):
         return ["sample_weight"] if has_fit_parameter(classifier, "sample_weight") else []
+    if any(hasattr(step, "fit_resample") for _, step in classifier.steps):  # it changes the rows
+        return []
     steps = [(name, _weight_keywords(s)) for name, s in classifier.steps if hasattr(s, "fit")]
     return [f"{name}__{key}" for name, keys in steps for key in keys] if steps[-1][1] else []
 
 
 def _weights_equal_copies(classifier: Any) -> bool:
-    """False for settings that count or draw rows, and for libsvm's unweighted Platt scaling."""
+    """Only where that is known, and then not under settings that count or draw rows."""
+    steps = [step for _, step in getattr(classifier, "steps", [("", classifier)])]
+    if not {type(step).__name__ for step in steps} <= _WEIGHTS_ARE_COPIES:
+        return False
     neutral = {"min_samples_leaf": 1, "min_samples_split": 2, "subsample": 1}
     for name, value in _parameters(classifier).items():
         setting = name.split("__")[-1]
-        if setting in ("bootstrap", "probability") and value is True:
+        if np.isscalar(value) and (setting, value) in (
+            ("bootstrap", True),
+            ("solver", "sag"),
+            ("solver", "saga"),
+        ):
             return False
         if setting in neutral and value not in (None, neutral[setting]):
             return False

@@ -36,6 +36,7 @@ class Learner(ABC):
     is_bagged: ClassVar[bool] = False  # each member needs a bootstrap of its own, as trees do
     suits_threads: ClassVar[bool] = True
     memorises: ClassVar[bool] = True  # so that its training rows cannot judge it
+    is_calibrated: ClassVar[bool] = True  # known to aim at the risks of its training set
     cost_per_row: ClassVar[int] = 1  # on cheap fits, threads only queue for the interpreter
 
     @classmethod

@@ -27,7 +27,8 @@ class LinearMember:
 class GLMLearner(Learner):
     """Bags start from the fit to the real rows, which also settles a level that a bag lacks."""
 
-    options, model_options, memorises = ("family",), ("offset", "exposure"), False
+    options, model_options = ("family",), ("offset", "exposure")
+    memorises = False
 
     family: Logistic
     transform: Array | None = None

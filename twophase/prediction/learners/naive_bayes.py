@@ -32,7 +32,7 @@ class BayesMember:
 class NaiveBayes(Learner):
     """A factor is one categorical feature, and so is a number with two values."""
 
-    options, memorises = ("density",), False
+    options, memorises, is_calibrated = ("density",), False, False
 
     density: str = "kernel"
     _features: tuple[tuple[slice, float | None], ...] = ()  # with a cut, if categorical

@@ -70,9 +70,14 @@ def _places(values: Array) -> tuple[Array, Array]:
     distinct, counts = np.unique(values, return_counts=True)
     ranks = (np.cumsum(counts) - counts / 2) / len(values)
     scores = special.ndtri(np.clip(ranks, 0.005, 0.995))
-    # Past this many knots, looking a value up would cost more than the trees do.
-    kept = np.linspace(0, len(distinct) - 1, min(len(distinct), 2000)).round().astype(np.intp)
-    return distinct[kept], ((ranks + scores / 5.2 + 0.5) / 2)[kept]
+    places = (ranks + scores / 5.2 + 0.5) / 2
+    if len(distinct) <= 30:
+        return distinct, places
+    # Each knot is a mean over five or more values, so that a shared model lists nobody's own.
+    bins = np.arange(len(distinct)) * min(len(distinct) // 5, 2000) // len(distinct)
+    return np.bincount(bins, distinct) / np.bincount(bins), np.bincount(bins, places) / np.bincount(
+        bins
+    )
 
 
 @dataclass(frozen=True)
