@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from hard_studies import grid
+from hard_studies import CaseControlStudy, grid, other_designs
 from joblib import Parallel, delayed
 from scipy import special
 from statsmodels.genmod import families
@@ -72,6 +72,7 @@ INTERVALS = {
     "weighted": lambda a: a.fit().to_frame(),
     "prior": lambda a: a.fit("prior").to_frame(),
     "ml": lambda a: a.fit("ml").to_frame(),
+    "odds ratios": lambda a: a.fit(None).to_frame(),
     "Poisson": other_family("y ~ exposed", families.Poisson()),
     "Gaussian": other_family("noise ~ x", families.Gaussian()),
     "prediction": prediction,
@@ -97,12 +98,15 @@ TESTS = {
     "joint Wald": lambda a: a.fit().wald_test(at_truth(a)),
     "DeLong": lambda a: tp.delong("y", "score", "twin", a.design),
     "likelihood ratio": lambda a: a.fit("ml").lr_test(at_truth(a)),
+    "odds ratios, joint": lambda a: a.fit(None).lr_test((at_truth(a)[0][:, 1:], at_truth(a)[1])),
     "check_model": lambda a: a.fit("prior").check_model(),
 }
 NEED_A_RIGHT_MODEL = ("prior", "ml", "likelihood ratio", "check_model")
 
 
 def applies(name, study):
+    if isinstance(study, CaseControlStudy) or name.startswith("odds ratios"):
+        return isinstance(study, CaseControlStudy) and name.startswith("odds ratios")
     return name not in NEED_A_RIGHT_MODEL or (
         study.model == "right" and study.design != "calibrated"
     )
@@ -166,7 +170,7 @@ def with_survey(study, runs, names):
     """Beside survey's first-order intervals on the same samples, for what survey can estimate."""
     shared = [name for name in names if name in ("weighted", "Gaussian", "mean", "joint Wald")]
     ours = coverage(study, runs, names)
-    if not shared:
+    if not shared or isinstance(study, CaseControlStudy):
         return ours
     theirs = coverage(study, runs, shared, small_sample=False).rename(columns={"covered": "survey"})
     return ours.merge(theirs[["name", "quantity", "survey"]], how="left")
@@ -192,7 +196,7 @@ def overview(table):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--half", choices=["tuning", "reported"], default="reported")
+    parser.add_argument("--half", choices=["tuning", "reported", "designs"], default="reported")
     parser.add_argument("--studies", type=int, nargs="*", help="positions in the half")
     parser.add_argument("--names", nargs="*", default=[*INTERVALS, *TESTS])
     parser.add_argument("--runs", type=int, default=1000)
@@ -200,6 +204,7 @@ def main():
     parser.add_argument("--save")
     options = parser.parse_args()
     studies = grid()[0 if options.half == "tuning" else 1 :: 2]
+    studies = other_designs() if options.half == "designs" else studies
     studies = [studies[i] for i in options.studies] if options.studies else studies
     tasks = (delayed(with_survey)(study, options.runs, options.names) for study in studies)
     table = pd.concat(Parallel(options.jobs, "multiprocessing")(tasks), ignore_index=True)

@@ -133,6 +133,74 @@ class Study:
         return tp.draw(cohort, "~ y + s", more, previous=pilot, **options)
 
 
+@dataclass(frozen=True)
+class ClusterStudy(Study):
+    """`cell` clusters of 50, which differ in x and in risk. Two-phase designs take `sampled`."""
+
+    @cached_property
+    def people(self):
+        rng, frame = np.random.default_rng(0), Study.people.func(self)
+        frame = frame.iloc[np.argsort(frame["proxy"] + 2 * rng.normal(size=PEOPLE))]
+        effects = np.repeat(rng.normal(0, 0.5, PEOPLE // 50), 50)
+        frame["risk"] = special.expit(special.logit(frame["risk"]) + effects)
+        return frame.assign(noise=frame["noise"] + effects, s=1 * (frame["proxy"] > 0))
+
+    def draw(self, rng, **options):
+        rows = (50 * rng.integers(PEOPLE // 50, size=(self.cell, 1)) + np.arange(50)).ravel()
+        frame = self.people.take(rows).assign(cluster=np.arange(len(rows)) // 50)
+        frame = frame.assign(y=1 * (rng.random(len(rows)) < frame["risk"])).reset_index(drop=True)
+        options |= {"subset": "sampled", "check": False}
+        if self.design == "whole clusters":  # half of them
+            frame["sampled"] = frame["cluster"] % 2 == 0
+            return tp.TwoPhaseDesign(frame, None, cluster="cluster", **options)
+        if self.design != "cohort":  # a survey, which takes people with a high proxy more often
+            frame["p"], frame["region"] = (
+                0.4 + 0.6 * frame["s"],
+                frame["cluster"] % max(self.cell // 10, 1),
+            )
+            frame = frame[rng.random(len(frame)) < frame["p"]]
+        drawn = tp.draw(frame, "y", min(self.sampled, len(frame)), seed=int(rng.integers(2**31)))
+        frame["sampled"] = frame.index.isin(drawn.ids)
+        if self.design == "cohort":
+            return tp.TwoPhaseDesign(frame, "y", cluster="cluster", **options)
+        survey = tp.WeightedDesign(
+            frame, "p", strata="region", cluster="cluster", small_sample=options["small_sample"]
+        )
+        return survey if self.design == "survey" else tp.TwoPhaseDesign(survey, "y", **options)
+
+
+@dataclass(frozen=True)
+class CaseControlStudy(Study):
+    """With no prevalence: "unmatched", or "matched" on the stratum in sets of `cell` rows."""
+
+    def draw(self, rng, **options):
+        cases = self._cells[0][1].to_numpy()
+        if self.design == "unmatched":
+            return tp.CaseControlDesign(
+                self._rows(np.repeat([0, 1], self.cell), rng), "y", **options
+            )
+        strata = rng.choice(len(cases), self.sampled // self.cell, p=cases / cases.sum())
+        cells = np.column_stack([strata + len(cases), *[strata] * (self.cell - 1)])
+        sample = self._rows(cells.ravel(), rng).assign(set=np.arange(cells.size) // self.cell)
+        return tp.MatchedDesign(sample, "y", sets="set", **options)
+
+
+def other_designs():
+    """Studies of the designs that the grid lacks. Nothing was tuned on them."""
+    return [
+        ClusterStudy(500, 0.3, 10, 3, "normal", "wrong", "survey"),
+        ClusterStudy(1500, 0.1, 30, 5, "skewed", "wrong", "survey"),
+        ClusterStudy(200, 0.3, 10, 2, "normal", "wrong", "cohort"),
+        ClusterStudy(400, 0.03, 100, 5, "rare", "wrong", "cohort"),
+        ClusterStudy(500, 0.3, 20, 3, "normal", "wrong", "whole clusters"),
+        ClusterStudy(300, 0.1, 30, 3, "normal", "wrong", "survey subsample"),
+        CaseControlStudy(60, 0.005, 2, 2, "normal", "right", "matched"),
+        CaseControlStudy(120, 0.005, 4, 3, "rare", "right", "matched"),
+        CaseControlStudy(900, 0.03, 3, 8, "skewed", "right", "matched"),
+        CaseControlStudy(120, 0.005, 60, 3, "skewed", "right", "unmatched"),
+    ]
+
+
 def grid(size=48):
     """Feasible studies at random, with each size and design in turn. Even ones are for tuning."""
     rng, studies = np.random.default_rng(11), []

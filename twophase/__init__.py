@@ -7,11 +7,13 @@ from twophase.checks import FitError, OptionError, TwoPhaseWarning
 from twophase.design import (
     CaseControlDesign,
     Design,
+    MatchedDesign,
     SelectionModelDesign,
     TwoPhaseDesign,
     WeightedDesign,
 )
 from twophase.fit import fit
+from twophase.methods.case_control import CaseControlLogit, ConditionalLogit
 from twophase.methods.direct import (
     BlendedCorrection,
     MaximumLikelihood,
@@ -47,6 +49,8 @@ if TYPE_CHECKING:
 __all__ = [
     "BlendedCorrection",
     "CaseControlDesign",
+    "CaseControlLogit",
+    "ConditionalLogit",
     "Copula",
     "CorrectedClassifier",
     "Costing",
@@ -55,6 +59,7 @@ __all__ = [
     "FitError",
     "IPBagging",
     "IPOversampling",
+    "MatchedDesign",
     "MaximumLikelihood",
     "Mixture",
     "ModifiedSMOTE",

@@ -64,3 +64,14 @@ def rows_by_group(groups: Array, size: int) -> list[Array]:
 def take_rows(x: Array, rows: Array) -> Array:
     """Rows of a column-major matrix, again column-major."""
     return np.take(x.T, rows, axis=1).T
+
+
+def group_means(values: Array, groups: Array, size: int, counts: Array) -> Array:
+    """The mean row of each group, where a row stands for `counts` people; 0 if it has none."""
+    sums = group_sums((values.T * counts).T, groups, size)
+    return ratio(sums, np.bincount(groups, counts, size)[:, None])
+
+
+def tally(groups: Array, counts: Array | None, size: int = 0) -> Array:
+    """The people in each group, where each row stands for `counts` of them, or for one."""
+    return np.bincount(groups, counts, size).astype(np.int64, copy=False)

@@ -3,9 +3,9 @@
 from typing import Any, Literal, overload
 
 from twophase.checks import choose
-from twophase.design.base import Design
+from twophase.design.base import Design, parts_of
 from twophase.fitting.results import Results
-from twophase.methods import direct, resampling
+from twophase.methods import case_control, direct, resampling
 from twophase.methods.base import Method
 from twophase.prediction.results import EnsembleResults
 from twophase.regression.kinds import LikelihoodResults, PriorResults, WeightedResults
@@ -24,15 +24,27 @@ _CLASSES: tuple[type[Method[Any]], ...] = (
     resampling.ParametricIPBagging,
     direct.BlendedCorrection,
 )
-METHODS = {kind.method: kind for kind in _CLASSES}
+METHODS = {kind.method: kind for kind in _CLASSES}  # for a design that has a population
+_ALL_METHODS = METHODS | {
+    "unconditional": case_control.CaseControlLogit,
+    "conditional": case_control.ConditionalLogit,
+}
 GLM = Literal["glm"] | None
 
 
-def model_class(method: str | None, learner: Any) -> type[Method[Any]]:
+def model_class(
+    method: str | None, learner: Any, design: Design | None = None
+) -> type[Method[Any]]:
+    if design is not None and not (parts := parts_of(design)).has_population:
+        if method is None and parts.sets:
+            return case_control.ConditionalLogit
+        # Without a prevalence, prior correction and maximum likelihood are both the plain fit.
+        if method in (None, "prior", "ml") and learner in (None, "glm") and not parts.sets:
+            return case_control.CaseControlLogit
     if method is None:
         defaults = {None: "weighted", "glm": "weighted", "forest": "blend"}
         method = defaults.get(learner, "prior") if isinstance(learner, str | None) else "prior"
-    return METHODS[choose("method", method, METHODS)]
+    return _ALL_METHODS[choose("method", method, _ALL_METHODS)]
 
 
 # fmt: off
@@ -70,7 +82,8 @@ def fit(
     method : str, optional
         "weighted" (the default for a GLM), "prior" (for most other learners), "blend" (for a
         forest), "ml" or "none"; or the resampling corrections "oversampling", "bagging",
-        "costing", "smote", "stochastic" and "parametric".
+        "costing", "smote", "stochastic" and "parametric". A design with no prevalence has
+        "unconditional", and matched sets have "conditional".
     learner : {"glm", "forest", "naive_bayes"} or scikit-learn classifier
         "glm" by default, and "forest" for ``method="blend"``.
     **options
@@ -148,4 +161,4 @@ def fit(
     >>> print(round(result.params["histology[T.unfavorable]"], 5))
     1.45836
     """
-    return model_class(method, learner)(formula, design, learner=learner, **options).fit()
+    return model_class(method, learner, design)(formula, design, learner=learner, **options).fit()

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array, cross_product, ratio, renumber
+from twophase.arrays import Array, cross_product, ratio, renumber, tally
+from twophase.design.strata import separates
 from twophase.estimators.linear import invert, row_variances
 
 FALSE_ALARMS = 0.001  # at most, over all of a design's columns
@@ -82,6 +83,8 @@ class Balance:
         The columns that the design already accounts for.
     model : tuple of array, or None
         A selection model's matrix and fitted chances.
+    counts, units : array or None
+        The people in each row, if they are grouped; each row's cluster.
     """
 
     frame: pd.DataFrame
@@ -90,6 +93,25 @@ class Balance:
     sizes: Array
     skipped: Collection[str]
     model: tuple[Array, Array] | None = None
+    counts: Array | None = None
+    units: Array | None = None
+
+    @cached_property
+    def _sampled_sizes(self) -> Array:
+        counts = None if self.counts is None else self.counts[self.rows]
+        return tally(self.cells[self.rows], counts, len(self.sizes))
+
+    def _people_among(self, rows: Array, rng: np.random.Generator) -> Array:
+        """Some of the people in these grouped rows, each as its row."""
+        assert self.counts is not None
+        ends = np.cumsum(self.counts[rows])
+        return rows[
+            np.searchsorted(
+                ends,
+                rng.choice(int(ends[-1]), min(int(ends[-1]), _MOST_ROWS), replace=False),
+                "right",
+            )
+        ]
 
     @cached_property
     def _compared(self) -> tuple[Array, Array]:
@@ -100,9 +122,20 @@ class Balance:
         )
         flag = np.zeros(size, dtype=bool)
         flag[self.rows] = True
-        is_partial = np.bincount(self.cells[self.rows], minlength=len(self.sizes)) < self.sizes
+        is_partial = self._sampled_sizes < self.sizes
         inside = self.rows[is_partial[self.cells[self.rows]]]
-        if rng is None:
+        if self.counts is not None:
+            inside, outside = (
+                self._people_among(r, np.random.default_rng(0))
+                for r in (inside, np.flatnonzero(~flag))
+            )
+        elif self.units is not None and separates(self.units, flag):  # whole clusters were drawn
+            firsts = np.unique(self.units, return_index=True)[1]
+            inside, outside = (
+                _at_most(firsts[flag[firsts] == side], np.random.default_rng(0))
+                for side in (True, False)
+            )
+        elif rng is None:
             outside = np.flatnonzero(~flag)
         elif len(self.rows) > size / 2:
             inside, outside = _at_most(inside, rng), _at_most(np.flatnonzero(~flag), rng)
@@ -138,8 +171,8 @@ class Balance:
         assert self.model
         rows, flag = self._compared[0], self._compared[1] % 2
         x, chances = (each[rows] for each in self.model)
-        unsampled = len(self.frame) - len(self.rows)
-        thinning = flag.sum() / len(self.rows) / ((1 - flag).sum() / unsampled)
+        sampled = self._sampled_sizes.sum()
+        thinning = flag.sum() / sampled / ((1 - flag).sum() / (self.sizes.sum() - sampled))
         chances = thinning * chances / (1 + (thinning - 1) * chances)
         weights = chances * (1 - chances)
         slopes, bread = indicators @ (x * weights[:, None]), invert(cross_product(x, weights))

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import group_sums
+from twophase.arrays import group_sums, tally
 from twophase.checks import listing, lists_options
 from twophase.data.frames import snapshot
 from twophase.design.calibration import calibrated
@@ -41,7 +41,7 @@ class Design(Tabular):
 
     @property
     def weights(self) -> pd.Series:
-        """The weight of each phase-two row."""
+        """The weight of each phase-two row; for grouped rows, that of each of its people."""
         return pd.Series(
             self._parts.scheme.weights, self._parts.data.index, name="weight", copy=True
         )
@@ -49,8 +49,8 @@ class Design(Tabular):
     @property
     def effective_size(self) -> float:
         """Kish's effective sample size."""
-        weights = self._parts.scheme.weights
-        return float(weights.sum() ** 2 / (weights @ weights))
+        scheme = self._parts.scheme
+        return float(scheme.masses.sum() ** 2 / (scheme.masses @ scheme.weights))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -59,8 +59,8 @@ class Design(Tabular):
         `cohort` and `probability` are NaN if the size of the population is unknown.
         """
         parts = self._parts
-        sampled = np.bincount(parts.scheme.cells, minlength=len(parts.strata))
-        totals = group_sums(parts.scheme.weights, parts.scheme.cells, len(sampled))
+        sampled = tally(parts.scheme.cells, parts.scheme.counts, len(parts.strata))
+        totals = group_sums(parts.scheme.masses, parts.scheme.cells, len(sampled))
         columns = {
             "cohort": parts.sizes,
             "sampled": sampled,
@@ -80,6 +80,8 @@ class Design(Tabular):
             ("Effective size", f"{self.effective_size:,.1f} (Kish)"),
         ]
         table, notes = self.table, (*parts.cautions, *parts.notes)
+        if not parts.has_population:
+            table, facts = table[["sampled"]], facts[:-3]
         return Summary("Sampling design", table, facts, notes, table["sampled"])
 
     def check(self) -> DesignCheck:
@@ -106,12 +108,18 @@ class Design(Tabular):
         Without strata, rows are grouped by their weight. Past 30 strata, the smallest are pooled.
         """
         parts, weights = self._parts, self._parts.scheme.weights
+        parts.require_population("This figure")
         cells, names = parts.scheme.cells, [parts.strata.label(h) for h in range(len(parts.strata))]
         if not parts.strata.variables:
             edges = np.unique(np.quantile(weights, np.linspace(0, 1, 6)[1:], method="lower"))
             cells, names = np.searchsorted(edges, weights), [f"weight ≤ {e:.3g}" for e in edges]
         name = "Cohort" if parts.has_phase_one else "Population"
-        shares = pd.DataFrame({name: np.bincount(cells, weights), "Sample": np.bincount(cells)})
+        shares = pd.DataFrame(
+            {
+                name: np.bincount(cells, parts.scheme.masses),
+                "Sample": tally(cells, parts.scheme.counts),
+            }
+        )
         shares = (100 * shares / shares.sum()).set_axis(names)
         if len(shares) > 30:
             shown = shares.max(axis=1).rank(ascending=False, method="first") < 30
@@ -185,7 +193,10 @@ class Design(Tabular):
         if keep.all():
             return self
         cohort = replace(parts.cohort, rows=parts.cohort.rows[keep]) if parts.cohort else None
-        facts = (*parts.facts, ("Dropped", f"{(~keep).sum():,} rows missing {listing(values)}"))
+        facts = (
+            *parts.facts,
+            ("Dropped", f"{int(parts.scheme.counts @ ~keep):,} rows missing {listing(values)}"),
+        )
         scheme = parts.scheme.without(~keep)
         return self._with(data=parts.data[keep], scheme=scheme, cohort=cohort, facts=facts)
 
@@ -263,6 +274,6 @@ def parts_of(design: Any) -> DesignParts:
     if not isinstance(design, Design):
         raise TypeError(
             f"design must say how the sample was drawn, and a {type(design).__name__} does not. "
-            "Build a TwoPhaseDesign, CaseControlDesign, WeightedDesign or SelectionModelDesign."
+            "Build a TwoPhaseDesign, a CaseControlDesign or another of the designs."
         )
     return design._parts

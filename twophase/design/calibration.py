@@ -15,10 +15,11 @@ from twophase.design.cautions import trusted_cohort
 from twophase.design.imputation import expected_matrix, imputations
 from twophase.design.parts import DesignParts
 from twophase.design.schemes.adjustments import Calibrated
+from twophase.design.schemes.clusters import SampledUnits
 from twophase.design.schemes.scheme import Scheme
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis
-from twophase.estimators.raking import Auxiliaries
+from twophase.estimators.raking import Auxiliaries, CohortValues
 from twophase.formula.encoder import Encoder, evaluate
 from twophase.formula.formula import Formula, require_complete
 from twophase.formula.syntax import parse
@@ -31,6 +32,7 @@ def calibrated(
 ) -> tuple[Scheme, str]:
     """The calibrated scheme, and its description."""
     choose("method", method, ("raking", "linear"))
+    parts.require_population("Calibration")
     columns = parts.data.columns
     is_model = text not in columns and parse(text, columns).outcome is not None
     is_valid = (impute is not None and totals is None) if is_model else impute is None
@@ -77,13 +79,23 @@ def _auxiliaries(names: list[str], values: Array, totals: Array) -> Auxiliaries:
 def _observed(parts: DesignParts, text: str) -> Auxiliaries:
     cohort = trusted_cohort(parts, Formula.one_sided(text, parts.data.columns).columns)
     names, matrix = _matrix(text, cohort.frame)
-    return _auxiliaries(names, matrix[cohort.rows], (matrix.T * cohort.weights).sum(axis=1))
+    auxiliaries = _auxiliaries(names, matrix[cohort.rows], cohort.masses @ matrix)
+    values = matrix[:, len(names) - len(auxiliaries.names) :]
+    return _with_cohort(auxiliaries, parts, values, np.zeros(len(matrix), dtype=np.intp))
+
+
+def _with_cohort(
+    auxiliaries: Auxiliaries, parts: DesignParts, values: Array, groups: Array
+) -> Auxiliaries:
+    if not (parts.cohort and isinstance(parts.scheme.phase_one, SampledUnits)):
+        return auxiliaries
+    return replace(auxiliaries, cohort=CohortValues(values, groups, parts.cohort.masses))
 
 
 def _stated(parts: DesignParts, text: str, totals: pd.Series) -> Auxiliaries:
     names, matrix = _matrix(text, parts.data)
     if "Intercept" in names and "Intercept" not in totals and parts.has_totals:
-        totals = pd.concat([pd.Series({"Intercept": parts.scheme.weights.sum()}), totals])
+        totals = pd.concat([pd.Series({"Intercept": parts.scheme.masses.sum()}), totals])
     if set(totals.index) != set(names) or not np.isfinite(totals).all():
         raise ValueError(
             f"totals must give a number for each of {listing(names, 30)}, where 'Intercept' is "
@@ -107,27 +119,35 @@ def _influence(parts: DesignParts, text: str, impute: str | Sequence[str]) -> Au
     values = code(evaluate(outcome, known)[0])
     # Which level is the event only turns the sign of the scores.
     y = encode_event(values, outcome.code, values.levels[-1])[0]
-    weights = np.broadcast_to(cohort.weights, size)
+    weights = cohort.masses
     fit = fit_glm(Basis.of(x).x, y, weights, offset=encoder.offset(known))
     scores = x * fit.moments.score[:, None]
     cells = parts.scheme.cells
-    sizes = group_sums(parts.scheme.phase_two.draw.weights, cells, len(parts.strata))
-    return Auxiliaries(
+    auxiliaries = Auxiliaries(
         tuple(f"influence on {name}" for name in encoder.coding.names),
         scores[cohort.rows],
         weights @ scores,
         cells,
-        sizes if parts.strata.variables else np.array([weights.sum()]),
+        group_sums(weights, cohort.cells, len(parts.strata)),
     )
+    return _with_cohort(auxiliaries, parts, scores, cohort.cells)
 
 
 def _joined(first: Auxiliaries, second: Auxiliaries) -> Auxiliaries:
     """Both sets of totals at once, so that a second calibration does not undo the first."""
     finer = max(first, second, key=lambda each: len(each.group_totals))
+    cohort = None
+    if first.cohort and second.cohort and finer.cohort:
+        cohort = finer.cohort._replace(
+            values=np.hstack([first.cohort.values, second.cohort.values])
+        )
+    elif first.cohort or second.cohort:
+        raise OptionError("With clusters, calibrate on the cohort or on totals=, and not on both.")
     return Auxiliaries(
         first.names + second.names,
         np.hstack([first.values, second.values]),
         np.r_[first.totals, second.totals],
         finer.groups,
         finer.group_totals,
+        cohort,
     )

@@ -11,6 +11,7 @@ from twophase.data.frames import column_of
 from twophase.design.balance import BALANCED, CONSTANT_OUTSIDE, Balance
 from twophase.design.measurements import unique_ids
 from twophase.design.parts import Cohort, DesignParts
+from twophase.design.schemes.clusters import clusters_of
 
 
 def checked(
@@ -25,7 +26,10 @@ def checked(
         unique_ids(parts.cohort.frame if parts.cohort else parts.data, id_column, "the data")
     if not choose("check", check, (True, False)):
         return replace(parts, is_checked=False, facts=(*parts.facts, ("Design check", "off")))
-    found = [_everyone_sampled(parts), "" if id_column else _repeated_rows(parts)]
+    found = [
+        _everyone_sampled(parts),
+        "" if id_column or parts.people > len(parts.data) else _repeated_rows(parts),
+    ]
     if parts.balance and parts.balance.unbalanced:
         found.append(dependence(parts, parts.balance.unbalanced))
     for message in filter(None, found):
@@ -40,7 +44,7 @@ def with_phase_two(parts: DesignParts, phase_two: str | Sequence[str] | None) ->
         if names:
             raise OptionError("phase_two= is for a design that holds the whole cohort. Drop it.")
         return parts
-    cohort, drawn_on = parts.cohort, parts.drawn_on or ()
+    cohort, drawn_on = parts.cohort, parts.drawn_on or parts.strata.variables
     if clash := [name for name in names if name in parts.drawn_on_columns]:
         raise OptionError(
             f"Selection depended on {listing(clash)}, so it must be known for everyone. Take it "
@@ -51,19 +55,26 @@ def with_phase_two(parts: DesignParts, phase_two: str | Sequence[str] | None) ->
         blanked = {name: column_of(cohort.frame, name).where(flag).array for name in names}
         cohort = replace(cohort, frame=cohort.frame.assign(**blanked))
     skipped = {*names, parts.id_column or "", *(each.column or "" for each in drawn_on)}
+    if cohort.counts is not None:  # the counts themselves follow from who was sampled
+        skipped |= {
+            n for n, v in cohort.frame.items() if np.array_equal(v.to_numpy(), cohort.counts)
+        }
     model = parts.scheme.phase_two.selection_model
-    balance = Balance(cohort.frame, cohort.rows, cohort.cells, parts.sizes, skipped, model)
+    units = clusters.member_units if (clusters := clusters_of(parts.scheme)) else None
+    balance = Balance(
+        cohort.frame, cohort.rows, cohort.cells, parts.sizes, skipped, model, cohort.counts, units
+    )
     return replace(parts, cohort=cohort, balance=balance)
 
 
 def _everyone_sampled(parts: DesignParts) -> str:
-    if not parts.has_phase_one or parts.sizes.sum() > len(parts.data):
+    if not parts.has_phase_one or parts.sizes.sum() > parts.people:
         return ""
     cause = "the counts were made from the sample, and not from the cohort"
     if parts.cohort:
         cause = "dropna() or a filter removed the unsampled rows before the design was built"
     return (
-        f"All {len(parts.data):,} rows count as sampled, so nothing corrects for the sampling. "
+        f"All {parts.people:,} rows count as sampled, so nothing corrects for the sampling. "
         f"Most likely {cause}. If everyone really was measured, pass check=False."
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import ratio
+from twophase.arrays import Array, ratio
 from twophase.design.balance import BALANCED, Finding
 from twophase.design.cautions import dependence, is_phase_one
 from twophase.design.parts import DesignParts
@@ -80,6 +80,11 @@ def _numbers(name: str, values: pd.Series) -> dict[str, pd.Series]:
     return numbers | ({f"{name}: missing": values.isna().astype(float)} if values.hasnans else {})
 
 
+def _mean(values: pd.Series, weights: Array) -> float:
+    total = values.notna().to_numpy() @ weights
+    return values.fillna(0).to_numpy() @ weights / total if total else np.nan
+
+
 def check_table(parts: DesignParts) -> DesignCheck:
     if parts.balance is None or parts.cohort is None:
         raise ValueError(
@@ -87,7 +92,10 @@ def check_table(parts: DesignParts) -> DesignCheck:
             "sampled. Build it from the whole cohort, with subset=."
         )
     cohort, balance, rows = parts.cohort, parts.balance, {}
-    weights = parts.scheme.weights / np.broadcast_to(cohort.weights, len(cohort.frame))[cohort.rows]
+    masses, weights = (
+        cohort.masses,
+        np.bincount(cohort.rows, parts.scheme.masses, len(cohort.frame)),
+    )
     flag = np.isin(np.arange(len(cohort.frame)), cohort.rows)
     columns = [name for name in cohort.frame.columns if name != parts.id_column]
     phase_one = [name for name in columns if is_phase_one(parts, name)]
@@ -96,10 +104,9 @@ def check_table(parts: DesignParts) -> DesignCheck:
         if name not in phase_one and name not in balance.unbalanced:
             continue
         for label, values in _numbers(name, cohort.frame[name]).items():
-            inside = values.iloc[cohort.rows]
-            weighted = ratio(inside.fillna(0).to_numpy() @ weights, inside.notna() @ weights)
-            means = [inside.mean(), values[~flag].mean(), weighted, values.mean()]
-            gaps = ratio(np.array(means[::2]) - means[3], values.std()).round(12) + 0
+            means = [_mean(values, w) for w in (masses * flag, masses * ~flag, weights, masses)]
+            spread = np.sqrt(_mean((values - means[3]) ** 2, masses))
+            gaps = ratio(np.array(means[::2]) - means[3], spread).round(12) + 0
             rows[label] = [*means, *gaps, finding.pvalue]
     names = ["sampled", "unsampled", "weighted", "cohort", "gap", "weighted gap", "pvalue"]
     table = pd.DataFrame(list(rows.values()), list(rows), names, dtype=float)

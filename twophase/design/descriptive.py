@@ -9,6 +9,7 @@ import numpy as np
 from twophase.arrays import Array
 from twophase.checks import OptionError
 from twophase.data.columns import Coded, Columns
+from twophase.design.cluster_leverage import corrected_for_clusters
 from twophase.design.domain import Domain, select
 from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, population_share
@@ -29,6 +30,8 @@ def describe(
     total: bool,
     population: float | None = None,
 ) -> Estimates:
+    if total:
+        parts.require_population("A total")
     scale = _population_scale(parts, population) if total else 1.0
     formula = Formula.one_sided(variables, parts.data.columns)
     if not formula.factors:
@@ -39,10 +42,12 @@ def describe(
     subsampling, counts = [], []
     for term in filter(None, formula.terms):
         own = {name: columns[name] for code in term for name in formula.factors[code].columns}
-        domain = select(parts.scheme, parts.strata, own, subgroup, missing)
+        domain = select(parts.scheme, parts.strata, own, subgroup, missing, parts.has_population)
+        if not parts.is_of_one_outcome(domain):
+            parts.require_population("A mean over cases and controls")
         notes += domain.notes
         is_of_strata = parts.strata.column_names.issuperset(own)
-        formula.weigh(domain.weights, term)
+        formula.weigh(fitted_rows(own, domain.rows), domain.weights, domain.counts, term)
         for name, values in _columns(term, formula, own, domain):
             linearised = _total(values * scale, domain) if total else _mean(values, domain)
             if not total and np.all((values == 0) | (values == 1)):
@@ -51,7 +56,8 @@ def describe(
             else:
                 rows[name] = domain.estimate(linearised)
             is_level = np.all((values == 0) | (values == 1)) and np.ptp(values) > 0
-            counts.append(int(min(values.sum(), (1 - values).sum())) if is_level else len(values))
+            sides = [values, 1 - values] if is_level else [np.ones(len(values))]
+            counts.append(int(min(sides @ domain.counts)))
             if parts.has_phase_one:
                 subsampling.append(_subsampling_error(linearised, domain))
     title = "Population totals" if total else "Population means"
@@ -73,15 +79,20 @@ def _columns(
 
 
 def _mean(values: Array, domain: Domain) -> Linearised:
-    mean, weights = weighted_mean(values, domain.weights), domain.weights
+    mean, weights, ones = weighted_mean(values, domain.masses), domain.weights, np.ones(len(values))
+    if domain.units is not None and domain.scheme.small_sample:
+        influence = Influence(mean.influence.values, spread=ones)
+        return replace(
+            mean, influence=corrected_for_clusters(influence, ones[:, None], weights, domain.units)
+        )
     # The design's n/(n - 1) already allows for a row's share of the whole sample.
-    of_whole = np.minimum(weights / domain.scheme.weights.sum(), 0.5)
-    leverage = 1 - (1 - weights / weights.sum()) / (1 - of_whole)
-    return replace(mean, influence=Influence(mean.influence.values, leverage, np.ones(len(values))))
+    of_whole = np.minimum(weights / domain.scheme.masses.sum(), 0.5)
+    leverage = 1 - (1 - weights / domain.masses.sum()) / (1 - of_whole)
+    return replace(mean, influence=Influence(mean.influence.values, leverage, ones))
 
 
 def _total(values: Array, domain: Domain) -> Linearised:
-    return Linearised(float(domain.weights @ values), Influence(values))
+    return Linearised(float(domain.masses @ values), Influence(values))
 
 
 def _subsampling_error(linearised: Linearised, domain: Domain) -> float:
@@ -96,9 +107,9 @@ def _population_scale(parts: DesignParts, population: float | None) -> float:
         if population is not None:
             raise OptionError("This design's weights already count people, so drop population=.")
         return 1.0
-    if population is None or not population >= len(parts.data):
+    if population is None or not population >= parts.people:
         raise ValueError(
             "This design's weights are relative, and do not say how many people it stands for. "
             "Pass population=, at least the sample's size, for a total; a mean does not need it."
         )
-    return population / parts.scheme.weights.sum()
+    return population / parts.scheme.masses.sum()

@@ -8,12 +8,18 @@ import numpy as np
 from twophase.arrays import Array
 from twophase.checks import choose, counted, warn
 from twophase.data.columns import Columns, is_missing
+from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme, Variance
 from twophase.design.small_sample import small_sample_covariance
 from twophase.design.strata import Strata
 from twophase.inference.covariance import Covariance
 from twophase.inference.estimates import Estimate
 from twophase.inference.influence import Influence, Linearised, Redrawn
+
+_REWEIGHTED = (
+    "They count as not sampled, and the weights of their strata are recomputed. This assumes that "
+    "they are like the rest of their stratum."
+)
 
 
 @dataclass(frozen=True)
@@ -57,9 +63,29 @@ class Domain:
         return self.scheme.cells[self.used]
 
     @cached_property
+    def counts(self) -> Array:
+        return self.scheme.counts[self.used]
+
+    @cached_property
+    def masses(self) -> Array:
+        return self.weights * self.counts
+
+    @cached_property
+    def people(self) -> int:
+        return int(self.counts.sum())
+
+    @cached_property
+    def units(self) -> Array | None:
+        """Each row's cluster, if rows come in clusters."""
+        clusters = clusters_of(self.scheme)
+        return None if clusters is None else clusters.units[self.used]
+
+    @cached_property
     def df(self) -> int:
-        """Rows less cells, as in R's survey."""
-        return len(self) - int(np.count_nonzero(np.bincount(self.cells)))
+        """People less cells, or clusters less their strata, as in R's survey."""
+        if clusters := clusters_of(self.scheme):
+            return clusters.df(self.used)
+        return self.people - int(np.count_nonzero(np.bincount(self.cells)))
 
     def padded(self, influence: Array) -> Array:
         """As columns, with 0 for the rows outside the subgroup."""
@@ -88,8 +114,10 @@ class Domain:
         scheme = self.scheme
         if not scheme.small_sample or np.isnan(influence.values.sum()):
             return Covariance(self.variance(influence.values).total, self.df + 1 - fitted)
-        whole_df = len(scheme.cells) - int(np.count_nonzero(np.bincount(scheme.cells)))
-        most_df = max(min(whole_df + 1, len(self)) - fitted, 1)
+        whole_df = int(scheme.counts.sum() - np.count_nonzero(np.bincount(scheme.cells)))
+        most_df = max(min(whole_df + 1, self.people) - fitted, 1)
+        if self.units is not None:
+            most_df = max(min(most_df, self.df), 1)
         return small_sample_covariance(scheme, self._padded_influence(influence), most_df)
 
     def _padded_influence(self, influence: Influence) -> Influence:
@@ -109,7 +137,9 @@ class Domain:
             values = np.array([self.padded(each) for each in redrawn.values])
             observed = self.padded(redrawn.observed)[:, 0].astype(np.intp)
             redrawn = Redrawn(chances, weights, cells, values, observed, redrawn.share)
-        return Influence(self.padded(influence.values), leverage, spread, redrawn)
+        values = self.padded(influence.values)
+        undetermined = np.reshape(influence.undetermined, (-1, values.shape[1]))
+        return Influence(values, leverage, spread, redrawn, undetermined)
 
     def estimate(self, linearised: Linearised, fitted: int = 1) -> Estimate:
         """With its standard error and degrees of freedom."""
@@ -122,6 +152,7 @@ def select(
     columns: Columns,
     subgroup: tuple[Array, Array] | None = None,
     missing: str = "drop",
+    is_weighted: bool = True,
 ) -> Domain:
     """Keep the subgroup's complete rows. The others in it count as not sampled.
 
@@ -140,8 +171,8 @@ def select(
         raise ValueError(f"No sampled row is left, because of {cause}.")
     rows, note = np.arange(size), ""
     if gaps:
-        where = ", ".join(f"{name} in {gap.sum():,}" for name, gap in gaps.items())
-        note = f"{counted(int(lost.sum()), 'sampled row')} with missing values ({where})"
+        where = ", ".join(f"{name} in {int(scheme.counts @ gap):,}" for name, gap in gaps.items())
+        note = f"{counted(int(scheme.counts @ lost), 'sampled row')} with missing values ({where})"
         if missing == "raise":
             raise ValueError(f"There are {note}. Fill them in, or pass missing='drop'.")
         outright = lost if (inside | unknown).all() else unknown
@@ -154,10 +185,7 @@ def select(
                 rows, inside = rows[~lost], inside[~lost]
         except ValueError as error:
             raise type(error)(f"There are {note}. {error}") from None
-        warn(
-            f"Left out {note}. They count as not sampled, and the weights of their strata are "
-            "recomputed. This assumes that they are like the rest of their stratum."
-        )
+        warn(f"Left out {note}. {_REWEIGHTED if is_weighted else ''}".rstrip())
     if inside.all():
         return Domain(scheme, strata, rows, slice(None), note)
     return Domain(scheme, strata, rows[inside], np.flatnonzero(inside), note)

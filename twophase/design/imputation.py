@@ -35,7 +35,7 @@ class Imputation:
         encoder = Encoder(formula, known, len(cohort))
         basis = Basis.of(encoder.matrix(take(columns, domain.rows), len(domain)))
         everyone = encoder.matrix(known, len(cohort)) @ basis.transform
-        self._values, self._weights = values, domain.weights / domain.weights.mean()
+        self._values, self._weights = values, domain.masses / domain.masses.mean()
         self._levels: Column | None = None
         if isinstance(values, Coded) or target.is_marked or len(np.unique(values)) <= 2:
             coded = code(values)

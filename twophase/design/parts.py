@@ -1,7 +1,8 @@
 """What a design holds, for the layers above it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from twophase.data.columns import Columns
 from twophase.data.frames import aligned, column_of
 from twophase.design.balance import Balance
 from twophase.design.domain import Domain, select
+from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme
 from twophase.design.strata import Strata
 from twophase.formula.expression import Expression
+from twophase.limits import MAX_EXPANDED_ROWS
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,11 @@ class Cohort:
     rows: Array
     cells: Array
     weights: Array | float = 1.0
+    counts: Array | None = None  # of the people in each row, if they are grouped
+
+    @property
+    def masses(self) -> Array:
+        return self.weights * (np.ones(len(self.frame)) if self.counts is None else self.counts)
 
 
 @dataclass(frozen=True)
@@ -46,6 +54,10 @@ class DesignParts:
         Signs that the design is wrong, which every summary repeats.
     is_checked, is_random : bool
         Whether a contradiction by the cohort is an error; whether we drew the sample ourselves.
+    outcome, sets : str or None
+        The columns of a case-control sample that stands for no population, and of its matched sets.
+    table_rows : tuple or None
+        If these parts were expanded: the grouped ones, and each person's row there.
     """
 
     kind: str
@@ -66,10 +78,60 @@ class DesignParts:
     cautions: tuple[str, ...] = ()
     is_checked: bool = True
     is_random: bool = False
+    outcome: str | None = None
+    sets: str | None = None
+    table_rows: "tuple[DesignParts, Array] | None" = None
+
+    @property
+    def people(self) -> int:
+        return int(self.scheme.counts.sum())
+
+    @property
+    def has_population(self) -> bool:
+        return self.outcome is None
+
+    def require_population(self, what: str) -> None:
+        if message := self.lacks_population(what):
+            raise ValueError(message)
+
+    def lacks_population(self, what: str) -> str:
+        """Why the design cannot give this, if it cannot."""
+        if self.sets is not None:
+            return (
+                f"{what} needs a population, which matched sets do not give. They give odds "
+                "ratios, by fit() with its default method."
+            )
+        if not self.has_population:
+            return (
+                f"{what} needs the prevalence of {self.outcome!r}, and this design has none. Pass "
+                "prevalence= to CaseControlDesign. Odds ratios, by the default method, need none."
+            )
+        return ""
+
+    def is_of_one_outcome(self, domain: Domain) -> bool:
+        """Whether a design without a population is asked about its cases, or its controls."""
+        return self.outcome is not None and self.data[self.outcome].iloc[domain.rows].nunique() == 1
+
+    @cached_property
+    def expanded(self) -> "DesignParts":
+        """With a row for each sampled person, for the methods that draw or rank rows."""
+        if self.people == len(self.data):
+            return self
+        if self.people > MAX_EXPANDED_ROWS:
+            raise ValueError(
+                f"This needs a row for each of the {self.people:,} sampled people, and the limit "
+                f"is {MAX_EXPANDED_ROWS:,}. Regressions and means work on grouped rows of any size."
+            )
+        rows = np.repeat(np.arange(len(self.data)), self.scheme.counts.astype(np.intp))
+        scheme = replace(self.scheme, phase_two=self.scheme.phase_two.expanded(rows))
+        cohort = replace(self.cohort, rows=self.cohort.rows[rows]) if self.cohort else None
+        data = self.data.take(rows)
+        return replace(self, data=data, scheme=scheme, cohort=cohort, table_rows=(self, rows))
 
     @property
     def drawn_on_columns(self) -> set[str]:
-        return {name for variable in self.drawn_on or () for name in variable.columns}
+        variables = self.drawn_on or self.strata.variables
+        return {name for variable in variables for name in variable.columns}
 
     def event_of(self, outcome: Any, given: Any) -> Any:
         """The label of a case: the one given, or else the one that the design was given."""
@@ -90,16 +152,20 @@ class DesignParts:
     @property
     def description(self) -> str:
         """The design in a line."""
-        text = f"{self.kind}, {len(self.data):,} sampled"
+        text = f"{self.kind}, {self.people:,} sampled"
         if self.has_phase_one:
             text += f" of {self.sizes.sum():,.0f}"
-        if self.strata.variables:
+        if clusters := clusters_of(self.scheme):
+            text += f" in {len(clusters.stratum_of):,} clusters"
+        if len(self.strata.variables) > (0 if self.has_population else 1):
             text += f", in {len(self.strata):,} strata of {' + '.join(self.strata.names)}"
         return text + (f"; calibrated by {self.calibration}" if self.calibration else "")
 
     def values(self, values: Any, what: str) -> pd.Series:
         """A column name, Series or array, for the phase-two rows or for the whole cohort."""
         cohort = self.cohort
+        if self.table_rows and np.shape(values) != (len(self.data),):
+            return self.table_rows[0].values(values, what).iloc[self.table_rows[1]]
         if cohort and not isinstance(values, str) and np.shape(values) == (len(cohort.frame),):
             return aligned(values, cohort.frame, what).iloc[cohort.rows]
         return aligned(values, self.data, what)
@@ -111,4 +177,6 @@ class DesignParts:
         return read_flag(flag, self.data)
 
     def select(self, columns: Columns, subset: Any = None, missing: str = "drop") -> Domain:
-        return select(self.scheme, self.strata, columns, self.subgroup(subset), missing)
+        return select(
+            self.scheme, self.strata, columns, self.subgroup(subset), missing, self.has_population
+        )

@@ -74,6 +74,7 @@ class SelectionBias(Tabular):
 
 def classify(parts: DesignParts, outcome: str) -> SelectionBias:
     y = read_levels(column_of(parts.data, outcome), outcome)
+    parts.require_population("The kind of selection")
     if parts.drawn_on is None:
         raise ValueError(
             "Bare weights do not say what selection depended on. Build the WeightedDesign with "
@@ -104,7 +105,7 @@ def classify(parts: DesignParts, outcome: str) -> SelectionBias:
 
 def _one_rate(parts: DesignParts, draw: PhaseTwo, groups: Array) -> bool:
     """Whether one sampling rate explains each group of rows, up to rounding of the counts."""
-    sampled = np.bincount(draw.cells)[draw.cells]
+    sampled = np.bincount(draw.cells, draw.counts)[draw.cells]
     slack = (1 - 1e-9) / sampled if parts.has_phase_one else np.full(len(sampled), 1e-9)
     limits = pd.DataFrame({"low": 1 - slack, "high": 1 + slack}).div(draw.weights, axis=0)
     by_group = limits.groupby(groups)

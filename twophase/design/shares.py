@@ -1,5 +1,6 @@
 """A population proportion, with limits that allow for the rows that a draw may have missed."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -59,12 +60,19 @@ def joint_share(domain: Domain, hits: Condition, among: Condition) -> Estimate:
 
 
 def _share(domain: Domain, hits: Array, among: Array, unseen: list[float]) -> Estimate:
-    weights, share = domain.weights, linearised_share(hits, among, domain.weights)
+    weights, share = domain.masses, linearised_share(hits, among, domain.masses)
     if not domain.scheme.small_sample and 0 < share.estimate < 1:
         return domain.estimate(share)
     sides = np.array([hits & among, ~hits & among], dtype=float)
     totals, covariance = sides @ weights, domain.variance(sides.T).total
     gradient = np.array([totals[1], -totals[0]]) / totals.sum() ** 2
     se = float(np.sqrt(max(gradient @ covariance @ gradient, 0)))
-    proportion = Proportion(totals, covariance, sides @ weights**2, np.array(unseen))
+    proportion = Proportion(
+        totals, covariance, sides @ (weights * domain.weights), np.array(unseen)
+    )
+    if domain.units is not None:
+        proportion = replace(
+            proportion,
+            df=domain.estimate(share).df if 0 < share.estimate < 1 else max(domain.df, 1),
+        )
     return Estimate(share.estimate, se, np.nan, own_limits=proportion.limits)

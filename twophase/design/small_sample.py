@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twophase.arrays import Array, cross_product, group_sums, ratio, renumber, take_rows
+from twophase.arrays import Array, cross_product, group_means, ratio, renumber, take_rows
+from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme
 from twophase.estimators.linear import whitener
 from twophase.inference.covariance import Concentration, Concentrations, SmallSampleCovariance
@@ -37,31 +38,38 @@ def small_sample_covariance(
         matrix = matrix + influence.redrawn.share * (assisted.matrix - matrix)
     if influence.spread is not None:
         exact_rows = influence.spread[np.isinf(room)] * scheme.weights[np.isinf(room), None]
+    exact_rows = np.vstack([exact_rows, influence.undetermined])
     sources = partial(_concentrations, scheme, influence, room, weighted, assisted)
     return SmallSampleCovariance(matrix, most_df, sources, exact_rows)
 
 
 def _assisted(scheme: Scheme, redrawn: Redrawn, weighted: Array, matrix: Array) -> _Assisted:
-    size, width = weighted.shape
+    width, people = weighted.shape[1], scheme.counts
     own_cells = np.where(redrawn.observed, redrawn.cells[1], redrawn.cells[0])
-    counts = np.bincount(own_cells, minlength=redrawn.cells.max() + 1)
-    fractions = ratio(np.bincount(own_cells, scheme.phase_two.probabilities, len(counts)), counts)
+    chances, size = scheme.phase_two.probabilities[:, None], redrawn.cells.max() + 1
+    fractions = group_means(chances, own_cells, size, people)[:, 0]
     values = (np.moveaxis(redrawn.values, 2, 0) * redrawn.weights).reshape(width, -1).T
-    chances = redrawn.chances.ravel()
-    parts = _stratified_parts(values, redrawn.cells.ravel(), chances, fractions)
-    assisted = cross_product(parts[0], chances) + cross_product(parts[1], chances)
-    plain = sum(p.T @ p for p in _stratified_parts(weighted, own_cells, np.ones(size), fractions))
+    expected = (redrawn.chances * people).ravel()
+    parts = _stratified_parts(
+        values, redrawn.cells.ravel(), expected, redrawn.chances.ravel(), fractions
+    )
+    assisted = cross_product(parts[0], expected) + cross_product(parts[1], expected)
+    real_parts = _stratified_parts(weighted, own_cells, people, 1.0, fractions)
+    plain = cross_product(real_parts[0], people) + cross_product(real_parts[1], people)
     # Calibration and the like change the redrawn rows' variance as they change the real rows'.
     change = _change(plain + 1e-3 * assisted, matrix + 1e-3 * assisted)
     return _Assisted(change.T @ assisted @ change, parts, change)
 
 
 def _stratified_parts(
-    values: Array, cells: Array, chances: Array, fractions: Array
+    values: Array, cells: Array, expected: Array, chances: Array | float, fractions: Array
 ) -> tuple[Array, Array]:
-    """Each row's part of phase two's variance and of phase one's, for uncertain rows."""
-    counts, squares = (np.bincount(cells, each, len(fractions)) for each in (chances, chances**2))
-    means = ratio(group_sums((values.T * chances).T, cells, len(counts)), counts[:, None])
+    """Each row's part of phase two's variance and of phase one's.
+
+    A row is `expected` to stand for so many people, each of whom is there with its chance.
+    """
+    counts, squares = (np.bincount(cells, expected * k, len(fractions)) for k in (1, chances))
+    means = group_means(values, cells, len(counts), expected)
     factors = (1 - fractions) / np.maximum(1 - ratio(squares, counts**2), 0.25)  # n/(n - 1)
     of_draw = (values - take_rows(means, cells)).T * np.sqrt(factors)[cells]
     return of_draw.T, (values.T * np.sqrt(fractions)[cells]).T
@@ -87,7 +95,8 @@ def _concentrations(
         masses = (share * redrawn.chances.ravel()) ** 0.25
         rows = [(assisted.change.T @ part.T * masses).T for part in assisted.parts]
         total = (1 - share) * real.total + share * assisted.matrix
-        tails = _heavy_rows([(1 - share) ** 0.25 * real.rows, *rows], total)
+        unseen = _heavy_rows(rows, total, np.tile(scheme.counts, 2))
+        tails = Concentration(np.vstack([(1 - share) ** 0.25 * real.rows, unseen.rows]), total)
         # The redrawn rows' share of the variance does not depend on the cells' estimated spread.
         cells = replace(cells, total=cells.total / (1 - share))
     return Concentrations(cells, _expected_rows(scheme, influence, room), tails, real)
@@ -99,33 +108,48 @@ def _shares(rows: Array, whitening: Array) -> Array:
     return np.einsum("ij,ij->j", standardised, standardised)
 
 
-def _heavy_rows(parts: list[Array], total: Array) -> Concentration:
-    whitening = whitener(total)
-    heavy = [rows[_shares(rows, whitening) > _NEGLIGIBLE] for rows in parts]
+def _heavy_rows(parts: list[Array], total: Array, counts: Array) -> Concentration:
+    """A row that stands for several people gets the sum of their fourth powers."""
+    whitening, heavy = whitener(total), []
+    for rows in parts:
+        is_heavy = _shares(rows, whitening) > _NEGLIGIBLE
+        heavy.append(rows[is_heavy] * counts[is_heavy, None] ** 0.25)
     return Concentration(np.vstack(heavy), total)
 
 
 def _real_rows(scheme: Scheme, weighted: Array) -> tuple[Concentration, Concentration]:
     """The variance's concentration in rows, and Satterthwaite's (1946) in cells."""
     cells, fractions = scheme.cells, scheme.phase_two.probabilities
-    counts, residuals = np.bincount(cells), scheme.phase_two.residuals(weighted)
-    means = ratio(group_sums(residuals, cells, len(counts)), counts[:, None])
+    people, residuals = scheme.counts, scheme.phase_two.residuals(weighted)
+    counts = np.bincount(cells, people)
+    means = group_means(residuals, cells, len(counts), people)
     factors = np.sqrt((1 - fractions) * ratio(counts, counts - 1)[cells])
     of_draw = ((residuals - take_rows(means, cells)).T * factors).T
     of_cohort = (weighted.T * np.sqrt(fractions)).T
-    total = of_draw.T @ of_draw + of_cohort.T @ of_cohort
+    if clusters := clusters_of(scheme):
+        of_units = clusters.deviations(weighted, scheme.phase_two)
+        total = of_units.T @ of_units
+        real = _heavy_rows([of_units], total, np.ones(len(of_units)))
+        of_draw *= len(clusters.member_units) > len(cells)  # 0 where there is no second phase
+    else:
+        total = cross_product(of_draw, people) + cross_product(of_cohort, people)
+        real = _heavy_rows([of_draw, of_cohort], total, people)
     cell_df = np.maximum(counts - 1, 1)
-    cell_shares = np.minimum(np.bincount(cells, _shares(of_draw, whitener(total))), 1)
+    cell_shares = np.minimum(np.bincount(cells, people * _shares(of_draw, whitener(total))), 1)
     kept = (cell_shares / cell_df > _NEGLIGIBLE)[cells]
-    scaled = of_draw[kept] / cell_df[cells[kept], None] ** 0.25
-    by_cell = Concentration(scaled, total, renumber(cells[kept], len(counts))[1])
-    return _heavy_rows([of_draw, of_cohort], total), by_cell
+    scaled = of_draw[kept] * (people[kept] ** 0.5 / cell_df[cells[kept]] ** 0.25)[:, None]
+    return real, Concentration(scaled, total, renumber(cells[kept], len(counts))[1])
 
 
 def _expected_rows(scheme: Scheme, influence: Influence, room: Array) -> Concentration:
     """Bell and McCaffrey's (2002) concentration, which gives a group of m rows m - 1 df."""
     width = influence.values.shape[1]
+    if clusters := clusters_of(scheme):
+        spread = influence.values if influence.spread is None else influence.spread
+        rows, sizes = spread * scheme.weights[:, None], clusters.stratum_sizes
+        room = room * (np.maximum(1 - 1 / sizes, 0.5) / (1 - 1 / len(sizes)))[clusters.units]
+        return Concentration(rows / room[:, None] ** 0.25, rows.T @ rows, clusters.units)
     if influence.spread is None:
         return Concentration(np.empty((0, width)), np.eye(width))
     rows = influence.spread.T * scheme.weights
-    return _heavy_rows([(rows / room**0.25).T], rows @ rows.T)
+    return _heavy_rows([(rows / room**0.25).T], cross_product(rows.T, scheme.counts), scheme.counts)

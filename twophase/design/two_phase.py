@@ -7,30 +7,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from twophase.arrays import Array, group_sums
+from twophase.arrays import Array, group_sums, tally
 from twophase.checks import OptionError, listing, lists_options, proportion
 from twophase.data.binary import encode_event, read_flag
-from twophase.data.frames import own_rows, study_frame
-from twophase.design.base import Design
+from twophase.data.frames import aligned, own_rows, study_frame
+from twophase.design.base import Design, parts_of
 from twophase.design.cautions import checked, with_phase_two
 from twophase.design.labelled import for_every_stratum
 from twophase.design.measurements import join_measurements, unique_ids
 from twophase.design.parts import Cohort, DesignParts
-from twophase.design.schemes.scheme import CaseControlPhaseOne, Scheme
+from twophase.design.rows import grouped_rows, read_clusters
+from twophase.design.schemes.clusters import SampledUnits, clusters_of
+from twophase.design.schemes.scheme import CaseControlPhaseOne, FixedPopulation, Scheme
 from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import Strata, stratify
+from twophase.design.weighted import WeightedDesign
 
 
 class TwoPhaseDesign(Design):
     """A sample drawn at random within strata of a cohort.
 
-    R: ``survey::twophase``. Individually matched and nested case-control samples are not of
-    this kind, and are not supported.
+    R: ``survey::twophase``.
 
     Parameters
     ----------
-    data : DataFrame
-        The whole cohort, with `subset`; or only the phase-two rows, with `counts`.
+    data : DataFrame or WeightedDesign
+        The whole cohort or a survey, with `subset`; or only the phase-two rows, with `counts`.
     strata : str or list of str
         The phase-one variables that selection depended on, as in ``"~ y + z"``.
     subset : str or array
@@ -44,6 +46,10 @@ class TwoPhaseDesign(Design):
         With `outcome`: the population's share of cases.
     event : optional
         With `outcome`: the label of a case, where that is unclear.
+    cluster : str, optional
+        The cohort's families, clinics or the like. Phase two may draw people or whole clusters.
+    frequency : str or array, optional
+        How many people each row stands for, as in a published table.
     id : str, optional
         A column of ids, which must not repeat.
     phase_two : str or list of str, optional
@@ -74,6 +80,8 @@ class TwoPhaseDesign(Design):
         outcome: str | None = None,
         prevalence: float | None = None,
         event: Any = None,
+        cluster: str | None = None,
+        frequency: Any = None,
         id: str | None = None,
         phase_two: str | Sequence[str] | None = None,
         check: bool = True,
@@ -84,14 +92,30 @@ class TwoPhaseDesign(Design):
                 "Pass one of subset= (the data are the whole cohort, and this flags phase two) "
                 "and counts= (the data are phase two, and these are the cohort's stratum sizes)."
             )
-        frame = study_frame(data, is_cohort=counts is None)
+        is_case_control = (outcome, prevalence, event) != (None, None, None)
+        survey = _survey_of(data, counts, cluster, frequency, is_case_control)
+        if cluster is not None and (counts is not None or is_case_control):
+            raise OptionError("cluster= needs the whole cohort, with subset=, and no outcome=.")
+        frame = survey.data if survey else study_frame(data, is_cohort=counts is None)
+        filled, people = grouped_rows(frame, frequency, id=id, cluster=cluster)
+        if people is not None and subset is not None and not isinstance(subset, str):
+            subset = aligned(subset, frame, "subset").iloc[filled]
+        frame = frame if people is None else frame.iloc[filled]
         cells_of, cells = stratify(frame, strata)
         if counts is None:
-            parts = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame))
+            parts = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame), people)
         else:
-            parts = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), None)
-        if (outcome, prevalence, event) != (None, None, None):
+            parts = _two_phase(frame, cells_of, cells, _read_counts(counts, cells_of), people)
+        if is_case_control:
             parts = _outcome_sampled(parts, cells, outcome, prevalence, event)
+        if survey:
+            parts, small_sample = (
+                _of_survey(parts, survey),
+                small_sample and survey.scheme.small_sample,
+            )
+        elif cluster is not None:
+            one, together = stratify(frame, None)
+            parts = _with_units(parts, one, *read_clusters(frame, cluster, one, together), True)
         parts = replace(parts, scheme=replace(parts.scheme, small_sample=small_sample))
         self._parts = checked(parts, id, check, phase_two)
 
@@ -160,9 +184,60 @@ def drawn_design(
     return design
 
 
-def _from_cohort(frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array) -> DesignParts:
-    sizes = np.bincount(cells)
-    return _two_phase(own_rows(frame, rows), strata, cells[rows], sizes, Cohort(frame, rows, cells))
+def _from_cohort(
+    frame: pd.DataFrame, strata: Strata, cells: Array, rows: Array, people: Array | None = None
+) -> DesignParts:
+    sampled = None if people is None else people[rows]
+    parts = _two_phase(own_rows(frame, rows), strata, cells[rows], tally(cells, people), sampled)
+    return replace(parts, cohort=Cohort(frame, rows, cells, 1.0, people))
+
+
+def _survey_of(data: Any, *others: Any) -> DesignParts | None:
+    if not isinstance(data, Design):
+        return None
+    survey = parts_of(data)
+    is_plain = isinstance(data, WeightedDesign) and type(survey.scheme.phase_two) is StratifiedDraw
+    is_plain = (
+        is_plain and survey.people == len(survey.data) and "Dropped" not in dict(survey.facts)
+    )
+    has_options = any(option is not None and option is not False for option in others)
+    if not is_plain or has_options or isinstance(survey.scheme.phase_one, FixedPopulation):
+        raise OptionError(
+            "A survey as phase one must be a WeightedDesign as it was built, without frequency= or "
+            "fpc=. It brings its own clusters, so pass only strata and subset=."
+        )
+    return survey
+
+
+def _with_units(
+    parts: DesignParts, strata: Strata, units: Array, stratum_of: Array, are_clusters: bool
+) -> DesignParts:
+    assert parts.cohort
+    rows, cells = parts.cohort.rows, parts.cohort.cells
+    phase_one = SampledUnits(units[rows], strata, stratum_of, units, cells, are_clusters)
+    return replace(parts, scheme=replace(parts.scheme, phase_one=phase_one))
+
+
+def _of_survey(parts: DesignParts, survey: DesignParts) -> DesignParts:
+    """Each row's weight is the survey's, times that of the subsample."""
+    draw, first, clusters = (
+        parts.scheme.phase_two,
+        survey.scheme.weights,
+        clusters_of(survey.scheme),
+    )
+    assert parts.cohort and isinstance(draw, StratifiedDraw)
+    parts = replace(
+        parts,
+        kind="a subsample of a survey",
+        scheme=Scheme(replace(draw, weights=draw.weights * first[parts.cohort.rows])),
+        cohort=replace(parts.cohort, weights=first),
+        drawn_on=None,
+        has_totals=survey.has_totals,
+        cautions=survey.cautions,
+    )
+    if clusters:
+        return _with_units(parts, survey.strata, clusters.units, clusters.stratum_of, True)
+    return _with_units(parts, survey.strata, np.arange(len(first)), survey.scheme.cells, False)
 
 
 def sampled_rows(flag: Any, frame: pd.DataFrame) -> Array:
@@ -189,9 +264,9 @@ def _read_counts(counts: Any, strata: Strata) -> Array:
 
 
 def _two_phase(
-    data: pd.DataFrame, strata: Strata, cells: Array, sizes: Array, cohort: Cohort | None
+    data: pd.DataFrame, strata: Strata, cells: Array, sizes: Array, people: Array | None
 ) -> DesignParts:
-    sampled = np.bincount(cells, minlength=len(strata))
+    sampled = tally(cells, people, len(strata))
     if (empty := sampled == 0).any():
         raise ValueError(
             f"Nobody was sampled in the stratum {strata.labels(empty)}, with "
@@ -204,8 +279,9 @@ def _two_phase(
             f"a count of {listing(sizes[over], 4)}. counts must hold all of phase one, the sampled "
             "included."
         )
-    scheme = Scheme(StratifiedDraw(strata, cells, (sizes / sampled)[cells], sampled / sizes))
-    return DesignParts("two-phase", data, strata, scheme, sizes, strata.variables, cohort, True)
+    counts = np.ones(len(cells)) if people is None else people
+    draw = StratifiedDraw(strata, cells, (sizes / sampled)[cells], sampled / sizes, counts)
+    return DesignParts("two-phase", data, strata, Scheme(draw), sizes, strata.variables, None, True)
 
 
 def _outcome_sampled(

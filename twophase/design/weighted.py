@@ -12,6 +12,8 @@ from twophase.data.frames import aligned, study_frame
 from twophase.design.base import Design
 from twophase.design.cautions import checked
 from twophase.design.parts import DesignParts
+from twophase.design.rows import grouped_rows, read_clusters
+from twophase.design.schemes.clusters import SampledUnits
 from twophase.design.schemes.scheme import FixedPopulation, PhaseOne, Scheme
 from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import separates, stratify
@@ -20,7 +22,7 @@ from twophase.design.strata import separates, stratify
 class WeightedDesign(Design):
     """Rows with known selection probabilities or sampling weights.
 
-    R: ``survey::svydesign(~1, probs=, strata=, fpc=)``.
+    R: ``survey::svydesign(~cluster, probs=, strata=, fpc=, nest=TRUE)``.
 
     Parameters
     ----------
@@ -29,6 +31,10 @@ class WeightedDesign(Design):
         One of them: each row's probability of selection, or its inverse.
     strata : str or list of str, optional
         Groups from which fixed numbers were drawn, and whose sizes are known.
+    cluster : str, optional
+        The primary sampling units. Their labels count within their stratum.
+    frequency : str or array, optional
+        How many people each row stands for, as in a published table.
     fpc : bool
         Estimate for this very population, from which each stratum's rows were drawn without
         replacement at one rate. By default the population is taken as unlimited.
@@ -53,6 +59,8 @@ class WeightedDesign(Design):
         *,
         weights: Any = None,
         strata: str | Sequence[str] | None = None,
+        cluster: str | None = None,
+        frequency: Any = None,
         fpc: bool = False,
         id: str | None = None,
         small_sample: bool = True,
@@ -62,7 +70,9 @@ class WeightedDesign(Design):
         frame = study_frame(sample, "sample")
         what, given = ("weights", weights) if probs is None else ("probs", probs)
         name = given if isinstance(given, str) else what
-        numbers = read_numbers(aligned(given, frame, what), name)
+        filled, counts = grouped_rows(frame, frequency, id=id, cluster=cluster)
+        numbers = read_numbers(aligned(given, frame, what), name)[filled]
+        frame, counts = frame.iloc[filled], np.ones(len(numbers)) if counts is None else counts
         if (wrong := ~((numbers > 0) & (numbers <= (np.inf if probs is None else 1)))).any():
             expected = "positive" if probs is None else "above 0 and at most 1 (write 5% as 0.05)"
             raise ValueError(
@@ -71,9 +81,10 @@ class WeightedDesign(Design):
             )
         inverse = numbers.copy() if probs is None else 1 / numbers
         cells_of, cells = stratify(frame, strata)
-        sizes = group_sums(inverse, cells, len(cells_of))
+        sizes = group_sums(inverse * counts, cells, len(cells_of))
+        sampled = np.bincount(cells, counts)
         # A stratum of one row that was certain to be drawn is fully sampled.
-        fractions = np.where((sizes == 1) & (np.bincount(cells) == 1), 1.0, 0.0)
+        fractions = np.where((sizes == 1) & (sampled == 1), 1.0, 0.0)
         phase_one = PhaseOne()
         if choose("fpc", fpc, (False, True)):
             if inverse.min() < 1 or not separates(cells, inverse):
@@ -81,7 +92,12 @@ class WeightedDesign(Design):
                     f"fpc=True needs one sampling rate in each stratum, but {name!r} varies within "
                     "a stratum or gives a weight below 1. Name the strata, or leave fpc out."
                 )
-            fractions, phase_one = np.bincount(cells) / sizes, FixedPopulation()
+            fractions, phase_one = sampled / sizes, FixedPopulation()
+        if cluster is not None:
+            if fpc:
+                raise OptionError("fpc=True is for independent rows. With cluster=, leave it out.")
+            units, stratum_of = read_clusters(frame, cluster, cells_of, cells)
+            phase_one = SampledUnits(units, cells_of, stratum_of, units, cells)
         note = "cohort is the sum of the weights, unless one below 1 shows them to be relative."
         cautions = []
         if (
@@ -98,7 +114,9 @@ class WeightedDesign(Design):
             "known weights",
             frame,
             cells_of,
-            Scheme(StratifiedDraw(cells_of, cells, inverse, fractions), phase_one, small_sample),
+            Scheme(
+                StratifiedDraw(cells_of, cells, inverse, fractions, counts), phase_one, small_sample
+            ),
             sizes if inverse.min() >= 1 else sizes * np.nan,
             cells_of.variables or None,
             has_totals=bool(inverse.min() >= 1),

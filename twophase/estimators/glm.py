@@ -52,11 +52,11 @@ class GLMFit:
         return replace(self, params=params, eta=eta, converged=True, directions=None)
 
     def dispersion(self) -> float:
-        """Pearson's estimate, or 1 where the family fixes it."""
+        """Pearson's estimate, for weights that are counts; or 1 where the family fixes it."""
         if self.family.has_fixed_scale:
             return 1.0
         pearson = self.weights @ (self.moments.score**2 / self.moments.information)
-        return float(pearson / (len(self.y) - len(self.params)))
+        return float(pearson / (self.weights.sum() - len(self.params)))
 
 
 def fit_glm(

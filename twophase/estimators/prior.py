@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from twophase.arrays import Array, by_outcome, cross_product, group_sums, ratio
+from twophase.arrays import Array, by_outcome, cross_product, group_means, group_sums, ratio
 from twophase.estimators.glm import GLMFit
 
 
@@ -62,32 +62,38 @@ class OutcomeTable:
         return -shifts[self.strata[cells]]
 
 
-def prior_shifts(y: Array, weights: Array, groups: Array, size: int) -> tuple[Array, Array]:
+def prior_shifts(
+    y: Array, weights: Array, groups: Array, size: int, counts: Array | None = None
+) -> tuple[Array, Array]:
     """Each group's log-odds shift from the sample to the population, and the weights left over.
 
     A group that lacks a class has no shift, and its rows get no weight.
     """
     cells = 2 * groups + y.astype(np.intp)
-    means = ratio(group_sums(weights, cells, 2 * size), np.bincount(cells, minlength=2 * size))
+    counts = np.ones(len(y)) if counts is None else counts
+    means = group_means(weights[:, None], cells, 2 * size, counts)[:, 0]
     controls, cases = means.reshape(-1, 2).T
     defined = (controls > 0) & (cases > 0)
     shifts = np.log(ratio(cases, controls), where=defined, out=np.zeros(size))
     return shifts, np.where(defined[groups], weights / means[cells], 0)
 
 
-def prior_covariance(fit: GLMFit, table: OutcomeTable, cells: Array, kind: str) -> Array:
+def prior_covariance(
+    fit: GLMFit, table: OutcomeTable, cells: Array, counts: Array, kind: str
+) -> Array:
     """Breslow and Cain's (1988) covariance, "empirical" or "model"."""
     # How fast the score falls with the offset of each cell's stratum.
-    by_row = (fit.x.T * fit.moments.information).T
+    by_row = (fit.x.T * (counts * fit.moments.information)).T
     slopes = group_sums(by_row, table.strata[cells], table.size)[table.strata]
     # Fixed sample sizes remove variance, but less so where a subgroup's losses were made up for.
-    fitted = np.bincount(cells, minlength=len(slopes))
+    fitted = np.bincount(cells, counts, len(slopes))
     fixed = ratio(1, fitted) - ratio(1, table.eligible) + 1 / table.sampled
     if kind == "model":
         of_sample = fit.information - cross_product(slopes, fixed)
     else:
         scores = (fit.x.T * fit.moments.score).T
-        of_sample = scores.T @ scores - cross_product(group_sums(scores, cells, len(fixed)), fixed)
+        sums = group_sums(scores * counts[:, None], cells, len(fixed))
+        of_sample = cross_product(scores, counts) - cross_product(sums, fixed)
     of_offsets = cross_product(slopes, table.fractions / table.sampled)
     if table.fixed_totals is not None:
         total = by_row.sum(axis=0)

@@ -44,10 +44,14 @@ def _newton_step(point: Point, directions: Array | None, held: Array | None) -> 
 
 
 def maximise(
-    likelihood: Likelihood, start: Array, directions: Array | None = None, held: Array | None = None
+    likelihood: Likelihood,
+    start: Array,
+    directions: Array | None = None,
+    held: Array | None = None,
+    first: Point | None = None,
 ) -> Point:
     """Newton's method with step halving; only along `directions`, or with contrasts `held`."""
-    point, reach = likelihood(start), 3.0
+    point, reach = first or likelihood(start), 3.0
     for _ in range(300):
         step = _newton_step(point, directions, held)
         gain = step @ point.information @ step if held is not None else step @ point.score

@@ -1,12 +1,21 @@
 """Adjust weights so that they reproduce known totals."""
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from twophase.arrays import Array, cross_product, group_sums, ratio
+from twophase.arrays import Array, cross_product, group_means, group_sums
 from twophase.checks import FitError, listing
 from twophase.estimators.linear import invert, row_variances, solve
+
+
+class CohortValues(NamedTuple):
+    """Every phase-one row's auxiliaries, group and weight."""
+
+    values: Array
+    groups: Array
+    weights: Array
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class Auxiliaries:
     totals: Array
     groups: Array | None
     group_totals: Array
+    cohort: CohortValues | None = None  # kept where the variance needs its clusters' totals
 
     def take(self, rows: Array) -> "Auxiliaries":
         groups = None if self.groups is None else self.groups[rows]
@@ -30,9 +40,9 @@ class Auxiliaries:
     def centred(self, values: Array, weights: Array) -> Array:
         if self.groups is None:
             return values
-        size = len(self.group_totals)
-        sums = group_sums(values * weights[:, None], self.groups, size)
-        return values - ratio(sums, group_sums(weights, self.groups, size)[:, None])[self.groups]
+        return (
+            values - group_means(values, self.groups, len(self.group_totals), weights)[self.groups]
+        )
 
     def _regressors(self, weights: Array) -> Array:
         centred = self.centred(self.values, weights)
@@ -44,6 +54,20 @@ class Auxiliaries:
         """What a weighted regression on the auxiliaries leaves of z."""
         v, z = self._regressors(weights), self.centred(z, weights)
         return z - v @ solve(cross_product(v, weights), (v.T * weights) @ z)
+
+    def fitted_for_cohort(self, z: Array, weights: Array) -> Array | None:
+        """That regression's value for each phase-one row, times its weight."""
+        if self.cohort is None:
+            return None
+        v = self._regressors(weights)
+        slopes = solve(cross_product(v, weights), (v.T * weights) @ z)
+        fitted = self.cohort.values @ slopes
+        if self.groups is not None:
+            levels = group_means(
+                z - self.values @ slopes, self.groups, len(self.group_totals), weights
+            )
+            fitted += levels[self.cohort.groups]
+        return fitted * self.cohort.weights[:, None]
 
     def leverage(self, weights: Array, cells: Array) -> Array:
         """Each row's in that regression, beyond its cell's mean."""

@@ -13,11 +13,11 @@ from twophase.estimators.linear import invert, row_variances
 from twophase.estimators.profile import Point
 
 
-def king_zeng_bias(fit: GLMFit) -> Array:
+def king_zeng_bias(fit: GLMFit, counts: Array) -> Array:
     """The first-order bias of a fit with no weights, or one weight for each outcome."""
-    mean_weight = fit.weights.mean()
+    mean_weight = fit.weights.sum() / counts.sum()
     weights, bread = fit.weights / mean_weight, fit.bread * mean_weight
-    case_weight = weights[fit.y == 1][0]
+    case_weight = (weights / counts)[fit.y == 1][0]
     risk, _, information = fit.moments
     xi = row_variances(fit.x, bread) * ((1 + case_weight) * risk - case_weight) / 2
     return bread @ ((weights * information * xi) @ fit.x)
@@ -35,6 +35,7 @@ class FirthLikelihood:
     x: Array
     y: Array
     offset: Array | float
+    counts: Array
 
     @cached_property
     def _products(self) -> Any:
@@ -62,11 +63,13 @@ class FirthLikelihood:
     def __call__(self, params: Array) -> Point:
         eta = self.x @ params + self.offset
         risk, residual, variance = LOGISTIC.moments(self.y, eta)
-        information = self._information(variance)
+        information = self._information(variance * self.counts)
         leverage = variance * self._row_variances(invert(information))
         sign, log_determinant = np.linalg.slogdet(information)
-        deviance = LOGISTIC.deviance(self.y, eta, np.ones(len(eta)))
+        deviance = LOGISTIC.deviance(self.y, eta, self.counts)
         value = (log_determinant - deviance) / 2 if sign > 0 else -np.inf
-        score = (residual + leverage * (0.5 - risk)) @ self.x
+        score = self.counts * (residual + leverage * (0.5 - risk)) @ self.x
         # The penalty acts as extra rows of total weight `leverage`; counting them damps the step.
-        return Point(params, value, score, self._information(variance * (1 + leverage)))
+        return Point(
+            params, value, score, self._information(self.counts * variance * (1 + leverage))
+        )

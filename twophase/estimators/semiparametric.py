@@ -31,25 +31,27 @@ class ProfileLikelihood:
         Each row's stratum, the outcome excluded. Every stratum must have a row.
     cohort : array
         Phase-one sizes, by stratum and outcome.
+    people : array
+        How many sampled people each row stands for.
     """
 
     def __init__(
-        self, x: Array, y: Array, offset: Array | float, strata: Array, cohort: Array
+        self, x: Array, y: Array, offset: Array | float, strata: Array, cohort: Array, people: Array
     ) -> None:
         self.order = np.argsort(strata.astype(np.min_scalar_type(len(cohort))), kind="stable")
         self.x, self.y = take_rows(x, self.order), y[self.order]
         self.offset = np.broadcast_to(offset, y.shape)[self.order]
-        self.counts = np.bincount(strata)
+        self.people, self.counts = people[self.order], np.bincount(strata)
         self.starts = np.cumsum(self.counts) - self.counts
         cases = self._sums(self.y)
-        self.sampled = np.array([self.counts - cases, cases])
+        self.sampled = np.array([self._sums(1 - self.y), cases])
         self.cohort, self.size = cohort.T, cohort.sum(axis=1)
         self.unsampled = self.cohort - self.sampled
         self.free = self.unsampled > 0.5
         self.unsampled *= self.free
 
     def _sums(self, values: Array) -> Array:
-        return np.add.reduceat(values, self.starts, axis=-1)
+        return np.add.reduceat(values * self.people, self.starts, axis=-1)
 
     def _spread(self, values: Array) -> Array:
         return np.repeat(values, self.counts, axis=-1)
@@ -81,16 +83,16 @@ class ProfileLikelihood:
     def _state(self, params: Array) -> _State:
         eta = self.x @ params + self.offset
         m, d, chances, inverse = self._nuisance(LOGISTIC.mean(np.clip(eta, -100, 100)))
-        value = -LOGISTIC.deviance(self.y, eta, np.ones(len(eta))) / 2 - np.log(d).sum()
+        value = -LOGISTIC.deviance(self.y, eta, self.people) / 2 - self.people @ np.log(d)
         value -= np.sum(self.unsampled * np.log1p(-m * self.free / self.size))
         q = self._spread(m[1]) * chances[1]
         slopes = self._sums(self.x.T * (chances[0] * chances[1])).T
         c = slopes[:, :, None] * (np.array([-m[1], m[0]]) * self.free).T[:, None, :]
         coupling = c @ inverse.transpose(2, 0, 1)
-        information = cross_product(self.x, q * (1 - q)) + np.tensordot(
+        information = cross_product(self.x, self.people * q * (1 - q)) + np.tensordot(
             coupling, c, axes=([0, 2], [0, 2])
         )
-        point = Point(params, float(value), (self.y - q) @ self.x, information)
+        point = Point(params, float(value), self.people * (self.y - q) @ self.x, information)
         return _State(point, m, chances, self.y - q, coupling)
 
     def __call__(self, params: Array) -> Point:

@@ -7,6 +7,7 @@ from scipy import linalg
 
 from twophase.arrays import Array, ratio
 from twophase.estimators.glm import GLMFit
+from twophase.estimators.linear import whitener
 
 _NUMERICAL_ZERO = 1e-7
 
@@ -75,3 +76,15 @@ def _can_be_positive(margins: Array, guess: Array) -> Array:
     )
     movable[movable] = (solution.x[width:] > 0.5)[back.ravel()]
     return movable
+
+
+def vanished_information(at_start: Array, at_end: Array) -> Separation | None:
+    """For any concave likelihood: the directions in which a fit has run off to a flat region."""
+    whitening = whitener(at_start)
+    shares, axes = np.linalg.eigh(whitening.T @ at_end @ whitening)
+    if shares[0] > _NUMERICAL_ZERO:
+        return None
+    free, lengths = whitening @ axes[:, shares <= _NUMERICAL_ZERO], np.sqrt(at_start.diagonal())
+    return Separation(
+        np.empty(0), np.linalg.qr(free * lengths[:, None])[0] / lengths[:, None], lengths
+    )

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,12 @@ class ModelData(ModelMatrix):
     strata: Strata
     encoder: Encoder
     is_binary: bool
+    counts: Array  # of the people in each row; only regressions meet grouped rows
+    units: Array | None = None  # each row's cluster
+
+    @property
+    def masses(self) -> Array:
+        return self.weights * self.counts
 
     @property
     def rarer_class(self) -> int:
@@ -66,13 +73,21 @@ class ModelData(ModelMatrix):
         rows = np.flatnonzero(kept)
         weights = reweight_for_losses(self.weights, self.groups, kept, int(self.groups.max()) + 1)
         matrix = vars(self.take(rows))
-        return replace(self, **matrix, y=self.y[rows], weights=weights, cells=self.cells[rows])
+        sampling: dict[str, Any] = {
+            "weights": weights,
+            "cells": self.cells[rows],
+            "counts": self.counts[rows],
+        }
+        units = None if self.units is None else self.units[rows]
+        return replace(self, **matrix, **sampling, y=self.y[rows], units=units)
 
     def folds(self, count: int, rng: np.random.Generator, *, spread_ties: bool = False) -> Array:
         """Each row's fold, dealt in turn within each group, and so within each class too.
 
         `spread_ties` parts identical rows, so that a fold does not take a whole rare pattern.
         """
+        if self.units is not None:
+            return self._folds_of_clusters(self.units, count, rng)
         x, keys = self.x, rng.random(len(self))
         if spread_ties:
             keys = np.sin(1e3 * (x @ ratio(rng.random(x.shape[1]), x.std(axis=0))))
@@ -81,3 +96,12 @@ class ModelData(ModelMatrix):
         folds = np.empty(len(self), dtype=np.intp)
         folds[order] = np.arange(len(self)) % count
         return folds
+
+    def _folds_of_clusters(self, units: Array, count: int, rng: np.random.Generator) -> Array:
+        """Whole clusters, dealt in turn from the one with the most cases."""
+        units = renumber(units, int(units.max()) + 1)[1]
+        cases = np.bincount(units, self.y * self.is_binary)
+        if len(cases) < 2:
+            raise ValueError("Holding rows out needs at least 2 clusters.")
+        order = np.lexsort((rng.random(len(cases)), -cases))
+        return (np.argsort(order) % count)[units]

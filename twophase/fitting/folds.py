@@ -59,6 +59,8 @@ def folds_for_scoring(data: ModelData, count: int, rng: np.random.Generator) -> 
         )
     count = min(int(count), most)
     folds = data.folds(count, rng)
+    if data.units is not None:
+        return folds
     # Otherwise a small stratum's cases would mostly be paired with its own controls.
     return np.where(data.y == 1, rng.permutation(count)[folds], folds)
 

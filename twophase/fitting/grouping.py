@@ -23,14 +23,16 @@ class Grouping:
         held = [j for j, v in enumerate(strata.variables) if predictors.issuperset(v.columns)]
         self.strata, of_cell = strata.coarsened(held)
         fine = of_cell[data.cells]
-        counts = by_outcome(fine, data.y, len(self.strata))
+        counts = by_outcome(fine, data.y, len(self.strata), data.counts)
         own = counts.min(axis=1) >= _FEWEST
         has_pool = not own.any() or counts[~own].sum(axis=0).min() >= _FEWEST
         self.size = int(own.sum()) + (1 if has_pool else 0)
         self._pool = self.size - 1 if has_pool else int(counts[own].sum(axis=1).argmax())
         self._group_of = np.where(own, np.cumsum(own) - 1, self._pool)
         self.groups = self._group_of[fine]
-        self.shifts, self.weights = prior_shifts(data.y, data.weights, self.groups, self.size)
+        self.shifts, self.weights = prior_shifts(
+            data.y, data.weights, self.groups, self.size, data.counts
+        )
 
     def of(self, columns: Columns, size: int) -> Array:
         """The group of each new row."""

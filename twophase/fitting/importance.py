@@ -20,6 +20,8 @@ def permutation_importance(
     data, seed = model.data, resolve_seed(seed)
     if choose("metric", metric, ("auc", "brier")) == "auc" and not data.is_binary:
         raise OptionError("The AUC needs a binary outcome. metric='brier' is the squared error.")
+    if metric != "auc" or len(model.parts.strata) > 2:
+        model.parts.require_population("This importance")
     repeats = whole_number("repeats", repeats)
     rng, chances = random_stream(seed, 0), data.weights / data.weights.sum()
     dealt = folds_for_scoring(data, folds, rng)

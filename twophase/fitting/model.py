@@ -22,6 +22,7 @@ from twophase.estimators.families import Logistic
 from twophase.estimators.linear import Basis
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.fitting.folds import Predictor, fold_predictors
+from twophase.formula.coding import Coding
 from twophase.formula.encoder import Encoder
 from twophase.formula.formula import Formula, fitted_rows, quoted
 from twophase.formula.response import read_response, refuse_codes
@@ -29,7 +30,7 @@ from twophase.parallel import Workers
 
 # The columns under which an offset or exposure given as an array travels.
 _CARRIED = {"offset": "(offset)", "exposure": "(exposure)"}
-_WITH_ROWS = ("design", "parts", "domain", "procedure", "basis")
+_WITH_ROWS = ("design", "parts", "domain", "procedure", "basis", "_arguments")
 _UNCENTRED = re.compile(r"\b(cr|cc|te)\((?!.*constraints)")
 
 
@@ -65,6 +66,7 @@ class Model:
         family: Logistic,
         *,
         indicators: bool = False,
+        by_person: bool = False,
         subset: Any = None,
         event: Any = None,
         missing: str = "drop",
@@ -77,7 +79,10 @@ class Model:
         self.formula, self.design, self.family = formula, design, family
         self.subset = subset if isinstance(subset, str) or subset is None else "a Boolean array"
         self.seed, self.workers = resolve_seed(seed), Workers(n_jobs, progress)
-        text, parts = formula, parts_of(design)
+        text, parts = formula, parts_of(design).expanded if by_person else parts_of(design)
+        self._arguments = {"subset": subset, "event": event, "offset": offset, "exposure": exposure}
+        if parts.people == len(parts.data):  # they are needed only to read grouped rows again
+            self._arguments = {}
         if exposure is not None and family.link_name not in ("Log", "CLogLog"):
             raise OptionError(
                 f"exposure= multiplies the mean, which takes a log link, and this one is "
@@ -97,7 +102,7 @@ class Model:
         for message in filter(None, (suspected_code(columns[n], n) for n in sorted(amounts))):
             warn(message)
             self.cautions += (message,)
-        parsed.weigh(self.domain.weights)
+        parsed.weigh(columns, self.domain.weights, self.domain.counts)
         event = parts.event_of(outcome.column, event)
         self.response, y = read_response(parsed, columns, family.is_binary, event)
         if outcome.column and not family.is_binary:
@@ -109,8 +114,33 @@ class Model:
         matrix = ModelMatrix.of(encoder, {name: columns[name] for name in parsed.predictors}, size)
         sampling = self.domain.weights, self.domain.cells, parts.strata
         self.data = ModelData(
-            matrix.columns, matrix.x, matrix.offset, y, *sampling, encoder, family.is_binary
+            matrix.columns,
+            matrix.x,
+            matrix.offset,
+            y,
+            *sampling,
+            encoder,
+            family.is_binary,
+            self.domain.counts,
+            self.domain.units,
         )
+
+    @property
+    def by_person(self) -> "Model":
+        """This model on a row for each person, for what holds rows out or draws them."""
+        self.require_rows()
+        if not self._arguments:
+            return self
+        model = copy.copy(self)
+        vars(model).pop("basis", None)
+        options = {"seed": self.seed, "by_person": True, **self._arguments}
+        Model.__init__(model, self.formula, self.design, self.family, **options)
+        return model
+
+    @cached_property
+    def coding(self) -> Coding:
+        """That of the coefficients which are shown."""
+        return self.data.encoder.coding
 
     @property
     def ignores_weights(self) -> bool:
@@ -123,7 +153,7 @@ class Model:
 
     @property
     def exog_names(self) -> list[str]:
-        return list(self.data.encoder.coding.names)
+        return list(self.coding.names)
 
     @property
     def index(self) -> pd.Index:
@@ -133,8 +163,10 @@ class Model:
     @cached_property
     def basis(self) -> Basis:
         """Well-conditioned columns for a regression, which must not be collinear."""
-        x, coding = self.data.x, self.data.encoder.coding
         self.require_rows()
+        return self.checked_basis(self.data.x, self.coding)
+
+    def checked_basis(self, x: Array, coding: Coding) -> Basis:
         basis = Basis.of(x)
         if not basis.aliased.any():
             return basis
@@ -197,7 +229,15 @@ class Model:
         for name in _WITH_ROWS:
             vars(model).pop(name, None)
         model.has_rows, matrix = False, vars(data.take(none))
-        model.data = replace(data, **matrix, y=data.y[none], weights=data.weights[none], cells=none)
+        model.data = replace(
+            data,
+            **matrix,
+            y=data.y[none],
+            weights=data.weights[none],
+            cells=none,
+            counts=none,
+            units=None,
+        )
         return model
 
     def require_rows(self) -> None:

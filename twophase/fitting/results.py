@@ -37,8 +37,11 @@ class Results(Tabular):
 
     def __init__(self, model: Model, predictor: Predictor) -> None:
         self.model, self.predictor = model, predictor
-        self.nobs, self.seed = len(model.data), model.seed
+        self.nobs, self.seed = model.domain.people, model.seed
         self.warnings = list(model.cautions)
+        self._without_population = (
+            model.parts.lacks_population("A risk") if model.is_corrected else ""
+        )
         self._facts: list[tuple[str, str]] = []
         self._notes: list[str] = []
 
@@ -65,6 +68,8 @@ class Results(Tabular):
     def _predicted(
         self, predict: Callable[[ModelMatrix], Array], frame: Any, **offsets: Any
     ) -> pd.Series:
+        if self._without_population:
+            raise ValueError(self._without_population)
         matrix, complete, index = self.model.read_new(frame, **offsets)
         risks = np.full(len(index), np.nan)
         if complete.any():
@@ -94,7 +99,7 @@ class Results(Tabular):
         """
         self.model.require_rows()
         return permutation_importance(
-            self.model, folds, repeats, metric, self.seed if seed is None else seed
+            self.model.by_person, folds, repeats, metric, self.seed if seed is None else seed
         )
 
     def remove_data(self) -> None:
@@ -128,7 +133,7 @@ class Results(Tabular):
         model, data = self.model, self.model.data
         rows = f"{self.nobs:,}"
         if data.is_binary:
-            rows += f", with {counted(int(data.y.sum()), 'event')}"
+            rows += f", with {counted(int(data.y @ data.counts), 'event')}"
         offsets = [each.code.removeprefix("offset(")[:-1] for each in data.encoder.formula.offsets]
         has_event = isinstance(model.response, BinaryResponse)
         assumption = model.assumption

@@ -60,6 +60,16 @@ class Coding:
         names = tuple(self.names[j] for j in positions)
         return Coding(names, {}, tuple(blocks)), np.array(positions, dtype=np.intp)
 
+    def only(self, kept: Array) -> "Coding":
+        """The names and terms of some columns. It builds no matrix."""
+        before = np.r_[0, np.cumsum(kept)].tolist()
+        slices = {
+            t: slice(before[c.start], before[c.stop])
+            for t, c in self.slices.items()
+            if kept[c].any()
+        }
+        return Coding(tuple(np.array(self.names)[kept].tolist()), slices, ())
+
     def terms_of(self, flagged: Array) -> list[str]:
         """The terms that own any flagged column."""
         return [term for term, columns in self.slices.items() if flagged[columns].any()]

@@ -180,6 +180,12 @@ class Expression:
         self.name = self.column or text
         self.has_held_spline = functions.HeldSpline in map(type, self._bindings.values())
 
+    @property
+    def learns(self) -> bool:
+        """Whether it takes constants from the first rows that it is given."""
+        kinds = functions.Remembering | population.PopulationFunction
+        return any(isinstance(function, kinds) for function in self._bindings.values())
+
     def weigh(self, weights: Array | None) -> None:
         """Give the weights of the rows that means and quantiles are about to be learnt from."""
         for function in self._bindings.values():

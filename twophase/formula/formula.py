@@ -13,6 +13,8 @@ from twophase.data.frames import column_of
 from twophase.formula.expression import Expression
 from twophase.formula.syntax import parse
 
+_MOST_COPIES = 200_000  # of grouped rows, from which a spline takes its knots
+
 
 class Formula:
     """The outcome, terms and offsets of a formula, with the columns that they read."""
@@ -56,12 +58,20 @@ class Formula:
             raise ValueError(f"The outcome {both[0]!r} is also a predictor. Remove it there.")
         return formula, formula.outcome
 
-    def weigh(self, weights: Array, only: Collection[str] | None = None) -> None:
-        """Make the formula's means and quantiles those of the population behind these rows."""
-        self.is_weighted = bool(weights.min() < weights.max())
+    def weigh(
+        self, columns: Columns, weights: Array, counts: Array, only: Collection[str] | None = None
+    ) -> None:
+        """Learn centres and quantiles from the population that these complete rows stand for."""
+        are_unequal = bool(weights.min() < weights.max())
+        self.is_weighted, rows = are_unequal or bool(counts.max() > 1), np.arange(0)
         for expression in self.expressions:
-            if self.is_weighted and (only is None or expression.code in only):
-                expression.weigh(weights)
+            if self.is_weighted and expression.learns and (only is None or expression.code in only):
+                if not len(rows):
+                    copies = np.ceil(counts * min(_MOST_COPIES / counts.sum(), 1)).astype(np.intp)
+                    rows = np.repeat(np.arange(len(counts)), copies)
+                    weights = (weights * counts / copies)[rows]
+                expression.weigh(weights if weights.min() < weights.max() else None)
+                expression.evaluate({name: columns[name][rows] for name in expression.columns})
 
     def read(self, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Columns:
         """The columns that the formula uses, checked, with their missing values still in."""

@@ -98,8 +98,8 @@ R_SPELLINGS = {
     "cut": "pd.cut(x, [0, 50, 100])",
     "c": "a list, as in [1, 2]",
     "interaction": "a:b",
-    "cbind": "one row for each person, with a 0/1 outcome",
-    "strata": "strata= in the design; conditional logistic regression is not supported",
+    "cbind": "a row for each outcome, with frequency= in the design",
+    "strata": "sets= in a MatchedDesign, for conditional logistic regression",
     "Surv": "a binary outcome; time-to-event models are not supported",
 }
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from twophase.arrays import Array, group_sums, ratio, rows_by_group
+from twophase.arrays import Array, group_sums, ratio
 from twophase.estimators.linear import row_variances, whitener
 
 C = TypeVar("C", bound="Covariance")
@@ -104,8 +104,7 @@ class Concentration:
             return 0.0
         traces = squares = np.sum(self._by_unit((rows**2).sum(axis=1)) ** 2)
         if self.units is not None:
-            units = rows_by_group(self.units, self.units.max() + 1)
-            squares = sum(np.sum((rows[each].T @ rows[each]) ** 2) for each in units)
+            squares = sum(np.sum(self._by_unit(rows * column[:, None]) ** 2) for column in rows.T)
         return float(traces + squares) / (rank * (rank + 1))
 
 

@@ -43,12 +43,15 @@ class Influence:
         The share of each row's deviation that the fit absorbs.
     spread : array or None
         The standard deviation of `values` under a working model, up to one factor.
+    undetermined : array
+        A row for each direction that one cluster alone determines.
     """
 
     values: Array
     leverage: Array | float = 0.0
     spread: Array | None = None
     redrawn: Redrawn | None = None
+    undetermined: Array = field(default_factory=lambda: np.empty(0))
 
     def mapped(self, linear: Callable[[Array], Array]) -> "Influence":
         """That of a linear function of the estimates."""
@@ -56,7 +59,8 @@ class Influence:
         redrawn = self.redrawn
         if redrawn is not None:
             redrawn = replace(redrawn, values=linear(redrawn.values))
-        return Influence(linear(self.values), self.leverage, spread, redrawn)
+        undetermined = linear(self.undetermined) if self.undetermined.size else self.undetermined
+        return Influence(linear(self.values), self.leverage, spread, redrawn, undetermined)
 
     def __matmul__(self, gradient: Array) -> "Influence":
         return self.mapped(lambda values: values @ gradient)
@@ -73,7 +77,9 @@ class Influence:
             redrawn = replace(redrawn, values=a + b)
         leverage = np.maximum(self.leverage, other.leverage)
         spread = np.sum(spreads, axis=0) if spreads else None
-        return Influence(self.values + other.values, leverage, spread, redrawn)
+        lone = [each.undetermined for each in (self, other) if each.undetermined.size]
+        undetermined = np.sum(lone, axis=0) if lone else self.undetermined
+        return Influence(self.values + other.values, leverage, spread, redrawn, undetermined)
 
 
 @dataclass(frozen=True)

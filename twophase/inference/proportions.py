@@ -7,6 +7,7 @@ from scipy import special
 
 from twophase.arrays import Array
 from twophase.checks import proportion
+from twophase.inference.intervals import critical_value
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,8 @@ class Proportion:
         The largest weight that one more row could have had.
     unseen_rows : float
         How much of such a row each limit allows for.
+    df : float
+        Those of `covariance`, if it comes from a few clusters.
     """
 
     totals: Array
@@ -29,6 +32,7 @@ class Proportion:
     squares: Array
     unseen: Array
     unseen_rows: float = 0.75
+    df: float = np.inf
 
     @classmethod
     def binomial(cls, hits: float, misses: float) -> "Proportion":
@@ -47,6 +51,7 @@ class Proportion:
         added = self.unseen_rows * weight**2
         gradient = np.array([1, -1]) / totals
         log_odds_variance = gradient @ (self.covariance + np.diag(added)) @ gradient
+        log_odds_variance *= (critical_value(2 * tail, self.df) / special.ndtri(tail)) ** 2
         # Each total is taken as a gamma variable, so that the odds have an F distribution.
         relative = (self.squares + added) / totals**2
         df = 2 * relative.sum() / relative / max(log_odds_variance, 1e-14)

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from twophase.checks import OptionError, unknown_option
-from twophase.design.base import Design
+from twophase.design.base import Design, parts_of
+from twophase.design.parts import DesignParts
 from twophase.estimators.families import LOGISTIC
 from twophase.fitting.model import Model, Procedure
 from twophase.fitting.results import Results
 from twophase.prediction.learners import GLMLearner, learner_class
 from twophase.prediction.learners.base import Learner
+from twophase.regression.ratios import refuse_tiny_groups
 
 R = TypeVar("R", bound=Results)
 
@@ -29,6 +31,7 @@ class Method(Model, Generic[R]):
 
     method: ClassVar[str]
     default_learner: ClassVar[str] = "glm"
+    draws_rows: ClassVar[bool] = False
     learner_defaults: ClassVar[dict[str, dict[str, Any]]] = {}
     for_glm: ClassVar[Route | str]  # or why there is none
     for_learner: ClassVar[Route | str] = (
@@ -68,13 +71,26 @@ class Method(Model, Generic[R]):
 
         settings = self.learner_defaults.get(kind.noun, {}) | among(kind.options)
         self.learner, self.assumption = kind.of(learner, **settings), route.assumption
+        self._require_suited(parts_of(design), isinstance(self.learner, GLMLearner))
         if isinstance(self.learner, GLMLearner):
-            super().__init__(formula, design, self.learner.family, **among(shared))
+            super().__init__(
+                formula, design, self.learner.family, by_person=self.draws_rows, **among(shared)
+            )
+            if self.family.is_binary and given.get("bias") != "firth":
+                for term, levels in self.data.encoder.levels.items():
+                    refuse_tiny_groups(repr(term), len(levels), self.domain.people)
         else:
-            super().__init__(formula, design, LOGISTIC, indicators=True, **among(shared))
+            super().__init__(
+                formula, design, LOGISTIC, indicators=True, by_person=True, **among(shared)
+            )
             if self.data.encoder.formula.offsets:
                 raise OptionError("Offsets apply only to learner='glm'.")
         self.procedure = route.build(self, self.learner, **among(route.options))
+
+    def _require_suited(self, parts: DesignParts, is_glm: bool) -> None:
+        """Without a prevalence, a learner can still rank people."""
+        if self.is_corrected and (is_glm or self.draws_rows or parts.sets or len(parts.strata) > 2):
+            parts.require_population(f"method={self.method!r} with this learner")
 
     def fit(self) -> R:
         """Fit the model to the whole sample."""

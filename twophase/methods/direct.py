@@ -19,7 +19,7 @@ _CALIBRATED = "that the risks are calibrated, once adjusted on held-out rows"
 _RANDOM = "a simple random sample; otherwise results describe the sample, not the population"
 
 
-def _regression(build: Callable[..., Procedure], assumption: str, *options: str) -> Route:
+def regression_route(build: Callable[..., Procedure], assumption: str, *options: str) -> Route:
     return Route(lambda model, learner, **given: build(model, **given), options, assumption)
 
 
@@ -52,7 +52,7 @@ class WeightedGLM(Method[WeightedResults]):
 
     method, title = "weighted", "inverse-probability weighting"
     source = "Horvitz and Thompson 1952"
-    for_glm = _regression(
+    for_glm = regression_route(
         weighted_regression, "only that the design is as stated; the model may be wrong", "bias"
     )
 
@@ -85,7 +85,7 @@ class PriorCorrection(Method[Results]):
 
     method, title = "prior", "prior correction"
     source = "Breslow and Cain 1988; King and Zeng 2001"
-    for_glm = _regression(prior_regression, _RIGHT_MODEL, "bias", "cov_type")
+    for_glm = regression_route(prior_regression, _RIGHT_MODEL, "bias", "cov_type")
     for_learner = _ensemble(ShiftedLearner, _CALIBRATED)
 
 
@@ -111,7 +111,7 @@ class MaximumLikelihood(Method[LikelihoodResults]):
 
     method, title = "ml", "semiparametric maximum likelihood"
     source = "Scott and Wild 1997; Breslow and Holubkov 1997"
-    for_glm = _regression(likelihood_regression, _RIGHT_MODEL)
+    for_glm = regression_route(likelihood_regression, _RIGHT_MODEL)
 
 
 class Uncorrected(Method[Results]):
@@ -133,7 +133,7 @@ class Uncorrected(Method[Results]):
     """
 
     method, title, is_corrected = "none", "no correction (uncorrected baseline)", False
-    for_glm = _regression(uncorrected_regression, _RANDOM, "bias")
+    for_glm = regression_route(uncorrected_regression, _RANDOM, "bias")
     for_learner = _ensemble(UncorrectedLearner, _RANDOM)
 
 

@@ -28,7 +28,11 @@ def _routes(
     return [Route(partial(build, k), options, assumption) for k in (ResampledGLM, ResampledLearner)]
 
 
-class IPOversampling(Method[EnsembleResults]):
+class _Resampling(Method[EnsembleResults]):
+    draws_rows = True
+
+
+class IPOversampling(_Resampling):
     """Repeat each row by its inverse-probability weight.
 
     Parameters
@@ -50,7 +54,7 @@ class IPOversampling(Method[EnsembleResults]):
     for_glm, for_learner = _routes(corrections.Oversampling)
 
 
-class IPBagging(Method[EnsembleResults]):
+class IPBagging(_Resampling):
     """Bootstrap in proportion to the weights.
 
     Parameters
@@ -72,7 +76,7 @@ class IPBagging(Method[EnsembleResults]):
     for_glm, for_learner = _routes(corrections.Bagging)
 
 
-class Costing(Method[EnsembleResults]):
+class Costing(_Resampling):
     """Zadrozny's rejection sampling, without repeats.
 
     Parameters
@@ -94,7 +98,7 @@ class Costing(Method[EnsembleResults]):
     for_glm, for_learner = _routes(corrections.Costing)
 
 
-class ModifiedSMOTE(Method[EnsembleResults]):
+class ModifiedSMOTE(_Resampling):
     """Interpolate between neighbours within each stratum, up to its weight.
 
     Parameters
@@ -121,7 +125,7 @@ class ModifiedSMOTE(Method[EnsembleResults]):
     )
 
 
-class StochasticIPOversampling(Method[EnsembleResults]):
+class StochasticIPOversampling(_Resampling):
     """Oversample, then add noise that restores each stratum's covariance (algorithm 1).
 
     Parameters
@@ -147,7 +151,7 @@ class StochasticIPOversampling(Method[EnsembleResults]):
     )
 
 
-class ParametricIPBagging(Method[EnsembleResults]):
+class ParametricIPBagging(_Resampling):
     """Draw every bag afresh from a distribution fitted to each stratum (algorithm 2).
 
     Parameters

@@ -75,6 +75,7 @@ def roc_points(scored: ScoredRows, score: Array) -> pd.DataFrame:
 
 def calibration_points(scored: ScoredRows, risk: Array, bins: int = 10) -> pd.DataFrame:
     """Groups of equal population share. Tied risks stay together."""
+    scored.require_prevalence()
     distinct, positions = np.unique(check_risks(risk), return_inverse=True)
     mass = np.bincount(positions, scored.weights) / scored.weights.sum()
     groups = ((np.cumsum(mass) - mass / 2) * bins).astype(np.intp)
@@ -93,6 +94,7 @@ def calibration_points(scored: ScoredRows, risk: Array, bins: int = 10) -> pd.Da
 def decision_points(
     scored: ScoredRows, risk: Array, thresholds: Sequence[float] | None = None
 ) -> pd.DataFrame:
+    scored.require_prevalence()
     prevalence = np.average(scored.y, weights=scored.weights)
     if thresholds is None:  # the range in which a decision is open: up to five times the odds
         odds = 5 * prevalence / (1 - prevalence)

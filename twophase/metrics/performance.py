@@ -1,5 +1,6 @@
 """Accuracy and calibration of given risks. Each metric is an estimate and its influence values."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from twophase.design.shares import joint_share
 from twophase.estimators.glm import GLMFit, fit_glm
 from twophase.estimators.separation import find_separation
 from twophase.inference.estimates import Estimate, Estimates, with_limits_of_parts
-from twophase.inference.influence import Influence, Linearised, weighted_mean
+from twophase.inference.influence import Influence, Linearised, Redrawn, weighted_mean
 from twophase.metrics.scored import ScoredRows, read_scored
 
 
@@ -73,13 +74,31 @@ def _calibration(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
 
 
 def risk_metrics(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
-    observed, expected = (weighted_mean(v, scored.weights) for v in (scored.y, check_risks(risk)))
+    if scored.no_prevalence:
+        return {"AUC": scored.auc(risk)}
+    weights, calibration = scored.weights, _calibration(scored, check_risks(risk))
+    observed, expected = (weighted_mean(v, weights) for v in (scored.y, risk))
+    brier = weighted_mean((scored.y - risk) ** 2, weights, "logit")
+    ratio = observed / expected if expected.estimate else undefined(scored)
+    # Both depend on the few controls with high risks, which the cases can stand in for.
+    if (redrawn := calibration["calibration intercept"].influence.redrawn) is not None:
+        outcomes = np.array([[0], [1]])
+        brier = _with_redrawn(
+            brier, redrawn, ((outcomes - risk) ** 2 - brier.estimate) / weights.sum()
+        )
+        ratio = _with_redrawn(ratio, redrawn, (outcomes - ratio.estimate * risk) / (weights @ risk))
     return {
         "AUC": scored.auc(risk),
-        "Brier score": weighted_mean((scored.y - risk) ** 2, scored.weights, "logit"),
-        "observed/expected": observed / expected if expected.estimate else undefined(scored),
-        **_calibration(scored, risk),
+        "Brier score": brier,
+        "observed/expected": ratio,
+        **calibration,
     }
+
+
+def _with_redrawn(metric: Linearised, redrawn: Redrawn, values: Array) -> Linearised:
+    return replace(
+        metric, influence=replace(metric.influence, redrawn=replace(redrawn, values=values))
+    )
 
 
 def metric_table(title: str, scored: ScoredRows, metrics: dict[str, Linearised]) -> Estimates:
@@ -106,6 +125,7 @@ def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any =
     1.0
     """
     scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    scored.require_prevalence()
     return metric_table("Performance of the risks", scored, risk_metrics(scored, values))
 
 
@@ -135,7 +155,8 @@ def classification(
     metrics = {
         "sensitivity": scored.share(called, case),
         "specificity": scored.share(~called, ~case),
-        "positive predictive value": scored.share(case, called),
-        "negative predictive value": scored.share(~case, ~called),
     }
+    if not scored.no_prevalence:
+        metrics["positive predictive value"] = scored.share(case, called)
+        metrics["negative predictive value"] = scored.share(~case, ~called)
     return scored.table(f"Classification at score >= {threshold:g}", metrics)

@@ -66,10 +66,13 @@ def linearised_auc(y: Array, score: Array, weights: Array | None) -> Linearised:
 def within_fold_auc(y: Array, score: Array, weights: Array, folds: Array) -> Linearised:
     """Over the pairs within each fold. Pooling folds would break ties against the cases."""
     totals = by_outcome(folds, y, folds.max() + 1, weights)
+    if not totals.all(axis=1).any():
+        raise ValueError("No fold holds both cases and controls. Use fewer folds.")
     shares = totals.prod(axis=1) / totals.prod(axis=1).sum()
-    areas, influence = np.empty(len(totals)), np.empty(len(y))
+    areas, influence = np.zeros(len(totals)), np.zeros(len(y))
     for fold, rows in enumerate(rows_by_group(folds, len(totals))):
-        areas[fold], influence[rows] = auc_influence(y[rows], score[rows], weights[rows])
+        if shares[fold]:  # a fold of whole clusters may lack a class
+            areas[fold], influence[rows] = auc_influence(y[rows], score[rows], weights[rows])
     auc = float(shares @ areas)
     of_share = (areas[folds] - auc) / totals[folds, y.astype(np.intp)]
     return Linearised(auc, Influence(shares[folds] * (influence + of_share)), "logit")

@@ -16,6 +16,7 @@ from twophase.data.frames import aligned, as_series
 from twophase.design.base import Design, parts_of
 from twophase.design.cautions import require_sound_for
 from twophase.design.domain import Domain
+from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, linearised_share, population_share
 from twophase.design.strata import separates
 from twophase.inference.covariance import Covariance
@@ -35,6 +36,20 @@ class ScoredRows:
     domain: Domain | None = None
     description: str = "none: the rows are taken as a simple random sample"
     notes: tuple[str, ...] = ()
+    no_prevalence: str = ""  # the error for what needs one, if the design has none
+
+    @classmethod
+    def of(
+        cls, y: Array, domain: Domain, parts: DesignParts, notes: tuple[str, ...]
+    ) -> "ScoredRows":
+        """An AUC needs no prevalence, if cases and controls are each a random sample."""
+        if parts.sets or len(parts.strata) > 2 or not separates(domain.cells, y):
+            parts.require_population("Judging scores on matched rows, or for another outcome,")
+        return cls(y, domain, parts.description, notes, parts.lacks_population("This"))
+
+    def require_prevalence(self) -> None:
+        if self.no_prevalence:
+            raise ValueError(self.no_prevalence)
 
     def __post_init__(self) -> None:
         if min(self.cases, len(self.y) - self.cases) < 2:
@@ -156,7 +171,7 @@ def read_scored(
     """Keep the rows on which the outcome and every score are known."""
     given = {"y": y} | {"the score y" if name == "y" else name: v for name, v in scores.items()}
     if design is not None:
-        parts = parts_of(design)
+        parts = parts_of(design).expanded
         series = {name: parts.values(values, name) for name, values in given.items()}
         event = parts.event_of(series["y"].name, event)
         overridden = require_sound_for(parts, [str(series["y"].name)])
@@ -173,12 +188,8 @@ def read_scored(
     if design is not None:
         domain = parts.select({name: np.asarray(c, dtype=float) for name, c in columns.items()})
         outcome, *kept = (column[domain.rows] for column in columns.values())
-        return ScoredRows(
-            outcome == 1,
-            domain,
-            parts.description,
-            (*notes, *parts.cautions, *overridden, *domain.notes),
-        ), kept
+        notes = (*notes, *parts.cautions, *overridden, *domain.notes)
+        return ScoredRows.of(outcome == 1, domain, parts, notes), kept
     gaps = {name: np.isnan(c) for name, c in columns.items() if c.dtype != bool}
     gaps = {name: gap for name, gap in gaps.items() if gap.any()}
     outcome, *kept = columns.values()

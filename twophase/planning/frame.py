@@ -11,6 +11,7 @@ import pandas as pd
 from twophase.arrays import Array, rows_by_group
 from twophase.data.frames import study_frame
 from twophase.design.base import Design, parts_of
+from twophase.design.schemes.scheme import PhaseOne
 from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import Strata, stratify
 
@@ -31,9 +32,14 @@ class SamplingFrame:
             return cls(rows, *stratify(rows, strata), np.arange(0))
         parts = parts_of(previous)
         is_plain = isinstance(parts.scheme.phase_two, StratifiedDraw) and parts.has_totals
+        is_plain = (
+            is_plain
+            and parts.people == len(parts.data)
+            and type(parts.scheme.phase_one) is PhaseOne
+        )
         if not (parts.cohort and is_plain and _is_same_cohort(parts.cohort.frame, rows)):
             raise ValueError(
-                "previous= must be an uncalibrated two-phase design drawn from this cohort, with "
+                "previous= must be a plain, uncalibrated two-phase design from this cohort, with "
                 "its rows in the same order."
             )
         for name, earlier in parts.cohort.frame.items():  # it holds what has been joined since

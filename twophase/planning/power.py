@@ -19,8 +19,9 @@ from twophase.checks import (
 from twophase.display import figures
 from twophase.display.summary import Summary, Tabular
 from twophase.inference.intervals import critical_value, upper_tail
-from twophase.parallel import Workers
+from twophase.parallel import Workers, random_stream
 from twophase.planning.allocation import ALLOCATIONS, allocation
+from twophase.planning.case_control import CaseControlStudies
 from twophase.planning.frame import SamplingFrame
 from twophase.planning.sampling import read_allocation
 from twophase.planning.simulation import Candidate, Simulation
@@ -47,21 +48,25 @@ class Power(Tabular):
         """One row for each allocation, estimator and size."""
         notes = [
             "se is the spread of the simulated estimates, and reported_se the typical standard "
-            "error that a study would report. bias is against the whole cohort's fit.",
+            "error that a study would report. bias is against the true value. n counts everyone.",
             "A failed fit, from separation or an empty level, counts as not significant.",
-            "The row 'everybody' is computed from the cohort's own fit, not simulated.",
         ]
+        if "everybody" in self.table.index:
+            notes.append("The row 'everybody' is computed from the cohort's fit, not simulated.")
         return Summary("Power of candidate designs", self.table, self.facts, notes)
 
     def plot(self, ax: Any = None, *, kind: str = "power") -> Any:
         """Draw "power" or "se" against the size of the sample, and return the axes."""
         column = self.table[choose("kind", kind, ("power", "se"))]
         ax = figures.axes(ax, (7.5, 4.4))
-        lines = column.iloc[:-1].groupby(level=[0, 1], sort=False)
+        lines = column[column.index.get_level_values(0) != "everybody"].groupby(
+            level=[0, 1], sort=False
+        )
         for i, (name, line) in enumerate(lines):
             text = figures.label(", ".join(name), 28)
             ax.plot(line.index.get_level_values("n"), line, label=text, **figures.style(i))
-        ax.axhline(column.iloc[-1], color=figures.GREY, label="everybody measured", zorder=0)
+        if "everybody" in column.index:
+            ax.axhline(column.iloc[-1], color=figures.GREY, label="everybody measured", zorder=0)
         ax.set_ylim(0, 1.02 if kind == "power" else None)
         ylabel = "Power" if kind == "power" else "Standard error"
         return figures.finish(ax, "Number measured in phase two", ylabel, legend=True)
@@ -73,12 +78,18 @@ def _listed(value: Any) -> list[Any]:
 
 @lists_options
 def power(
-    cohort: Any,
-    strata: str | Sequence[str],
+    cohort: Any = None,
+    strata: str | Sequence[str] | None = None,
     n: int | Sequence[int] | None = None,
     *,
-    formula: str,
-    target: str,
+    formula: str | None = None,
+    target: str | None = None,
+    odds_ratio: float | None = None,
+    exposed: float | None = None,
+    cases: int | Sequence[int] | None = None,
+    controls: int | Sequence[int] = 1,
+    matched: bool = False,
+    correlation: float = 0.0,
     allocations: Any = "balanced",
     methods: str | Sequence[str] = "weighted",
     repetitions: int = 1000,
@@ -94,6 +105,8 @@ def power(
     Each repetition draws a new cohort like this one, then phase two, so both phases' errors
     count. Simple random sampling and measuring everybody are shown beside the candidates.
 
+    For a plain case-control study, give `odds_ratio`, `exposed` and `cases` in place of a cohort.
+
     Parameters
     ----------
     cohort : DataFrame
@@ -104,6 +117,14 @@ def power(
         Candidate sizes of phase two.
     formula, target : str
         A logistic model, and the name of its coefficient of interest.
+    odds_ratio, exposed : float
+        Without a cohort: the effect to detect, and the share of controls who are exposed.
+    cases, controls : int or list of int
+        Candidate numbers of cases, and of controls for each case.
+    matched : bool
+        Whether each case has its own controls, and the fit is conditional.
+    correlation : float
+        That of the exposure between matched controls, which costs power. 0.2 is a usual guess.
     allocations : str, list of str or dict
         Among "balanced", "proportional" and "neyman"; or results of `allocate`, by name.
     methods : str or list of str
@@ -129,10 +150,23 @@ def power(
     ... ).to_frame()
     >>> table.index.get_level_values("allocation").tolist()
     ['balanced', 'simple random', 'everybody']
+    >>> print(tp.power(odds_ratio=2, exposed=0.2, cases=172, seed=1).table["power"].round(1).item())
+    0.8
     """
     methods = [choose("methods", m, ("weighted", "prior", "ml")) for m in _listed(methods)]
     repetitions, seed = whole_number("repetitions", repetitions, 2), resolve_seed(seed)
-    alpha, frame = proportion("alpha", alpha), SamplingFrame.of(cohort, strata)
+    alpha = proportion("alpha", alpha)
+    has_cohort = any(v is not None for v in (cohort, strata, n, formula, target))
+    if odds_ratio is not None and exposed is not None and cases is not None and not has_cohort:
+        studies = CaseControlStudies(odds_ratio, exposed, matched, correlation)
+        return _of_case_control(studies, cases, controls, repetitions, alpha, seed)
+    has_counts = any(v is not None for v in (odds_ratio, exposed, cases)) or matched or correlation
+    if has_counts or cohort is None or strata is None or formula is None or target is None:
+        raise OptionError(
+            "Pass a cohort with strata, n, formula= and target=. Or, for a plain case-control "
+            "study, pass only odds_ratio=, exposed= and cases=, with their options."
+        )
+    frame = SamplingFrame.of(cohort, strata)
     model = cohort_model(formula, frame.rows, event, strata)
     names = model.exog_names
     simulation = Simulation(frame, model, choose("target", target, names), seed, small_sample)
@@ -163,18 +197,44 @@ def power(
     se, cutoff = np.sqrt(z @ z), critical_value(alpha, np.inf)
     chance = upper_tail(cutoff - truth / se, np.inf) + upper_tail(cutoff + truth / se, np.inf)
     rows["everybody", "unweighted", len(z)] = [se, se, 0.0, chance, 0]
-    table = pd.DataFrame(
-        list(rows.values()),
-        pd.MultiIndex.from_tuples(rows, names=["allocation", "method", "n"]),
-        ["se", "reported_se", "bias", "power", "failed"],
-    )
     facts = [
         ("Formula", formula),
         ("Target", f"{target} = {truth:.4g}, tested at {alpha:g}"),
         ("Strata", " + ".join(frame.strata.names)),
         ("Repetitions", f"{repetitions:,} (seed {seed})"),
     ]
-    return Power(table, facts, seed)
+    return Power(_table(rows), facts, seed)
+
+
+def _table(rows: Mapping[tuple[str, str, int], list[Any]]) -> pd.DataFrame:
+    index = pd.MultiIndex.from_tuples(rows, names=["allocation", "method", "n"])
+    return pd.DataFrame(
+        list(rows.values()), index, ["se", "reported_se", "bias", "power", "failed"]
+    )
+
+
+def _of_case_control(
+    studies: CaseControlStudies,
+    cases: Any,
+    controls: Any,
+    repetitions: int,
+    alpha: float,
+    seed: int,
+) -> Power:
+    rows, rng = {}, random_stream(seed)
+    method = "conditional" if studies.is_matched else "unconditional"
+    for each in (whole_number("controls", v) for v in _listed(controls)):
+        for size in sorted(whole_number("cases", v) for v in _listed(cases)):
+            results = studies.run(size, each, repetitions, rng)
+            rows[f"1:{each}", method, size * (1 + each)] = _row(
+                results, np.log(studies.odds_ratio), alpha
+            )
+    facts = [
+        ("Target", f"odds ratio {studies.odds_ratio:g}, tested at {alpha:g}"),
+        ("Exposed controls", f"{studies.exposed:.1%}"),
+        ("Repetitions", f"{repetitions:,} (seed {seed})"),
+    ]
+    return Power(_table(rows), facts, seed)
 
 
 def _plans(frame: SamplingFrame, n: Any, allocations: Any, z: Array) -> dict[tuple[str, int], Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -61,13 +62,13 @@ class Simulation:
         if candidate.planned is None:
             rows = self._order[rng.integers(size, size=candidate.size)]
             cells, unlimited = self._cohort.cells[rows], np.zeros(len(strata))
-            draw = StratifiedDraw(strata, cells, np.ones(len(rows)), unlimited)
+            draw = StratifiedDraw(strata, cells, np.ones(len(rows)), unlimited, np.ones(len(rows)))
             return Unweighted(), Domain(Scheme(draw), strata, rows, slice(None))
         cohort, planned = np.maximum(rng.multinomial(size, self.sizes / size), 1), candidate.planned
         sampled = np.where(planned == self.sizes, cohort, np.minimum(planned, cohort))
         cells, weights = np.repeat(np.arange(len(cohort)), sampled), cohort / sampled
         within = (rng.random(len(cells)) * self.sizes[cells]).astype(np.intp)
-        draw = StratifiedDraw(strata, cells, weights[cells], sampled / cohort)
+        draw = StratifiedDraw(strata, cells, weights[cells], sampled / cohort, np.ones(len(cells)))
         scheme = Scheme(draw, small_sample=self.small_sample)
         domain = Domain(scheme, strata, self._order[self._firsts[cells] + within], slice(None))
         if self.by_outcome is None or candidate.method not in _ON_OUTCOME:
@@ -79,7 +80,12 @@ class Simulation:
     def _estimate(self, estimator: Estimator, domain: Domain) -> list[float]:
         cohort, rows = self._cohort, domain.rows
         x, y, offset = take_rows(cohort.x, rows), cohort.y[rows], cohort.offset_of(rows)
-        data = replace(cohort, x=x, y=y, offset=offset, weights=domain.weights, cells=domain.cells)
+        sampling: dict[str, Any] = {
+            "weights": domain.weights,
+            "cells": domain.cells,
+            "counts": domain.counts,
+        }
+        data = replace(cohort, x=x, y=y, offset=offset, **sampling)
         solution = estimator.solve(data, self._start, rough=True)
         if np.abs(solution.glm.eta).max() > 8:  # separation is possible, and needs a full fit
             solution = estimator.solve(data, solution.glm.params)

@@ -112,7 +112,9 @@ def stratum_spreads(
         require_complete({target: values}, "without a pilot the target must be known for everyone")
         spreads = cohort_spreads(frame, values)
     elif pilot is not None and impute is None:
-        spreads = _from_pilot(frame, Model(formula, pilot, LOGISTIC, event=event), target)
+        spreads = _from_pilot(
+            frame, Model(formula, pilot, LOGISTIC, event=event, by_person=True), target
+        )
     else:
         cohorts = [frame.rows] if impute is None else _completed(frame, pilot, impute, seed)
         influences = (target_influence(cohort_model(formula, c, event), target) for c in cohorts)

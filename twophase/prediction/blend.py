@@ -9,7 +9,7 @@ from twophase.estimators.families import LOGISTIC
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.fitting.grouping import Grouping
 from twophase.fitting.model import Model
-from twophase.parallel import Workers, one_blas_thread
+from twophase.parallel import Stream, Workers, one_blas_thread, random_stream
 from twophase.prediction.enriched import EnrichedProcedure
 from twophase.prediction.ensemble import Ensemble
 from twophase.prediction.learners.smooth import SmoothModel
@@ -38,12 +38,26 @@ class Blend:
         return LOGISTIC.mean(eta + self.intercepts[self.grouping.of(matrix.columns, len(eta))])
 
 
+def _scores_without_own_cluster(data: ModelData, grouping: Grouping, seed: int) -> Array:
+    folds, scores = data.folds(5, random_stream(seed, Stream.FOLDS)), np.zeros(len(data))
+    for held in (folds == fold for fold in np.unique(folds)):
+        part = data.keep(~held)
+        if part.rarer_class:
+            own = Grouping(part)
+            scores[held] = SmoothModel.fit(part.x, part.y, own.weights, own.groups)[0].scores(
+                data.x[held]
+            )
+    return scores
+
+
 class BlendedLearner(EnrichedProcedure):
     def train(self, data: ModelData, seed: int, workers: Workers) -> Blend:
         ensemble, held_out = self.with_held_out(data, seed, workers)
         learnt, grouping = squeezed_logit(held_out, _MARGIN), Grouping(data)
         with one_blas_thread():
             smooth, left_out = SmoothModel.fit(data.x, data.y, grouping.weights, grouping.groups)
+            if data.units is not None:
+                left_out = _scores_without_own_cluster(data, grouping, seed)
         stretch = fit_scores(learnt[:, None], data, grouping, np.ones(1), 1.0)[0][0]
         scores = np.column_stack([stretch * learnt, left_out])
         shares, intercepts = fit_scores(scores, data, grouping, _EXPECTED, _STIFFNESS)

@@ -50,7 +50,7 @@ class EnrichedProcedure(EnsembleProcedure):
     def with_held_out(self, data: ModelData, seed: int, workers: Workers) -> tuple[Ensemble, Array]:
         """The fit, and a held-out risk for every row."""
         ensemble = self._ensemble(data, seed, workers)
-        if self.learner.is_bagged:
+        if self.learner.is_bagged and data.units is None:  # a tree has seen a row's cluster
             return ensemble, out_of_bag_risks(ensemble)
         return ensemble, held_out_risks(self.inner_folds(self._ensemble, data, seed, workers), data)
 

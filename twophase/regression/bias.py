@@ -40,10 +40,14 @@ class KingZeng(Estimator):
         solution = self.base.solve(data, start, rough)
         if solution.separation:
             return solution
-        return replace(solution, params=solution.params - king_zeng_bias(solution.glm))
+        return replace(
+            solution,
+            profile=None,
+            params=solution.params - king_zeng_bias(solution.glm, data.counts),
+        )
 
     def covariance(self, solution: Solution, domain: Domain) -> Covariance:
-        rows, columns = solution.glm.x.shape
+        rows, columns = domain.people, len(solution.params)
         return self.base.covariance(solution, domain).scaled((rows / (rows + columns)) ** 2)
 
 
@@ -56,20 +60,28 @@ class Firth(Estimator):
         "Risks use a refitted intercept, as the penalty pulls them towards one half."
     )
 
-    def __init__(self, base: Estimator) -> None:
+    def __init__(self, base: Estimator, refits_intercept: bool) -> None:
         super().__init__()
-        self.base, self.cov_type, self.notes = base, base.cov_type, (*base.notes, self.note)
+        self.base, self.cov_type, self.refits_intercept = base, base.cov_type, refits_intercept
+        note = self.note if refits_intercept else self.note.partition(" Risks")[0]
+        self.notes = (*base.notes, note)
 
     def solve(self, data: ModelData, start: Array | None = None, rough: bool = False) -> Solution:
         glm = self.base.solve(data, start, rough).glm
         used = glm.weights > 0
         x, y, offset = glm.x[used], glm.y[used], np.broadcast_to(glm.offset, used.shape)[used]
-        likelihood = FirthLikelihood(x, y, offset)
+        likelihood = FirthLikelihood(x, y, offset, glm.weights[used])
         # Not from the unpenalised estimate, which may be infinite.
-        best = maximise(likelihood, fit_glm(x, 0.9 * y + 0.05, offset=offset).params)
+        best = maximise(likelihood, fit_glm(x, 0.9 * y + 0.05, glm.weights[used], offset).params)
         glm = glm.at_coefficients(best.params)
         profile = Profile(likelihood, best, glm.bread)
-        return Solution(best.params, glm, None, profile, _refit_intercept(glm))
+        return Solution(
+            best.params,
+            glm,
+            None,
+            profile,
+            _refit_intercept(glm) if self.refits_intercept else None,
+        )
 
     def covariance(self, solution: Solution, domain: Domain) -> Covariance:
         return Covariance(self.base.covariance(solution, domain).matrix, np.inf)
@@ -84,8 +96,10 @@ def _refit_intercept(glm: GLMFit) -> Array:
     return glm.params + direction * shift
 
 
-def with_bias_correction(estimator: Estimator, bias: str | None) -> Estimator:
+def with_bias_correction(
+    estimator: Estimator, bias: str | None, refits_intercept: bool = True
+) -> Estimator:
     if choose("bias", bias, (None, "king-zeng", "firth")) is None:
         return estimator
     require_logistic(estimator.family, f"bias={bias!r}")
-    return Firth(estimator) if bias == "firth" else KingZeng(estimator)
+    return Firth(estimator, refits_intercept) if bias == "firth" else KingZeng(estimator)

@@ -58,6 +58,7 @@ class Estimator:
         """Separation is no error here. `rough` stops within a hundredth of a standard error."""
         weights, shift = self.weighting(data)
         tolerance = 1e-4 if rough else 1e-11
+        weights = data.counts if weights is None else weights * data.counts
         glm = fit_glm(data.x, data.y, weights, data.offset + shift, self.family, start, tolerance)
         if separation := find_separation(glm):
             glm = replace(glm, directions=separation.determined)
@@ -85,7 +86,7 @@ class Estimator:
                 f"{remedy}"
             )
         if separation and self.bias:
-            terms = model.data.encoder.coding.terms_of(separation.touches(model.basis.transform))
+            terms = model.coding.terms_of(separation.touches(model.basis.transform))
             raise FitError(
                 f"There is separation in {listing(terms)}, so the estimate that bias={self.bias!r} "
                 "corrects does not exist. Use bias='firth' with method='prior', or merge levels."

@@ -3,6 +3,7 @@
 from twophase.checks import OptionError
 from twophase.estimators.profile import Profile
 from twophase.inference.likelihood_ratio import ProfiledCoefficients
+from twophase.regression.coefficient_results import CoefficientResults
 from twophase.regression.model_check import ModelCheck
 from twophase.regression.results import RegressionResults
 from twophase.regression.standardization import Standardization
@@ -32,19 +33,25 @@ class PriorResults(ModelCheck, Standardization, RegressionResults):
     """A prior-corrected logistic regression. It has all that `WeightedResults` has."""
 
 
-class FirthResults(ProfiledCoefficients, RegressionResults):
-    """The results of ``method="none"`` with Firth's penalty."""
+class ProfiledResults(ProfiledCoefficients, CoefficientResults):
+    """The results of an estimator that maximises a likelihood."""
 
     @property
     def _profiles_by_default(self) -> bool:  # type: ignore[override]
-        return self.bias is not None
+        return self.bias == "firth"
 
     @property
     def _profile(self) -> Profile:
         self.model.require_rows()
         if self.solution.profile is None or self.separated:
-            raise OptionError("Under separation there is no profile likelihood. Use bias='firth'.")
+            raise OptionError(
+                "There is no profile likelihood under separation or 'king-zeng'. Use bias='firth'."
+            )
         return self.solution.profile
+
+
+class FirthResults(ProfiledResults, RegressionResults):
+    """The results of ``method="none"`` with Firth's penalty."""
 
 
 class LikelihoodResults(FirthResults, PriorResults):

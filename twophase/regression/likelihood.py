@@ -21,6 +21,7 @@ from twophase.regression.offsets import StratumOffsets
 from twophase.regression.outcome_strata import (
     is_selected_on_predictors,
     outcome_strata,
+    refuse_clusters,
     refuse_undefined,
 )
 from twophase.regression.procedure import Regression
@@ -37,8 +38,8 @@ class OrdinaryLikelihood(Estimator):
 
     def likelihood(self, data: ModelData) -> ProfileLikelihood:
         strata = np.zeros(len(data), dtype=np.intp)
-        sizes = by_outcome(strata, data.y, 1).astype(float)
-        return ProfileLikelihood(data.x, data.y, data.offset, strata, sizes)
+        sizes = by_outcome(strata, data.y, 1, data.counts)
+        return ProfileLikelihood(data.x, data.y, data.offset, strata, sizes, data.counts)
 
     def solve(self, data: ModelData, start: Array | None = None, rough: bool = False) -> Solution:
         first, likelihood = self.starter.solve(data, start, rough), self.likelihood(data)
@@ -72,7 +73,9 @@ class Semiparametric(OrdinaryLikelihood):
         used, strata = renumber(self.table.strata[data.cells], len(self.sizes))
         # A fold can take a cell's only row, and then nothing is known of its members.
         sizes = np.where(by_outcome(strata, data.y, len(used)) > 0, self.sizes[used], 0)
-        return ProfileLikelihood(data.x, data.y, data.offset + self.shift, strata, sizes)
+        return ProfileLikelihood(
+            data.x, data.y, data.offset + self.shift, strata, sizes, data.counts
+        )
 
     def covariance(self, solution: Solution, domain: Domain) -> Covariance:
         """Over many strata, the information takes some of the rows' noise for signal."""
@@ -110,6 +113,7 @@ def refuse_tiny_strata(table: OutcomeTable, sampled: Array, sizes: Array) -> Non
 def likelihood_regression(model: Model) -> Regression:
     require_logistic(model.family, "method='ml'")
     refuse_undefined(model, "ml")
+    refuse_clusters(model, "method='ml'")
     split = outcome_strata(model)
     if split is None:
         if is_selected_on_predictors(model):

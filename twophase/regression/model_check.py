@@ -61,7 +61,7 @@ def _test_columns(model: Model, fit: GLMFit) -> Array:
     """x log k less its projection on x, with unit information."""
     y, information = fit.y.astype(np.intp), fit.weights * fit.moments.information
     groups = outcome_groups(model.domain, y)[0]
-    weights = weights_by_outcome(model.data.weights, groups, y, True)
+    weights = weights_by_outcome(model.data.weights, model.data.counts, groups, y, True)
     if _has_fine_strata(model):
         weights = np.array([[model.data.weights[y == value].mean()] for value in (0, 1)])
     risk = LOGISTIC.mean(fit.x @ fit.params + model.data.offset)
@@ -98,11 +98,11 @@ def _score_test(model: Model) -> Test:
     columns, domain = _test_columns(model, fit), model.domain
     if not columns.size:
         return Test(_TITLE, 0.0, 0)
-    if split:
+    if split and domain.units is None:
         on_columns = replace(fit, x=columns * fit.weights[:, None])
-        variance = prior_covariance(on_columns, split.table, domain.cells, "model")
+        variance = prior_covariance(on_columns, split.table, domain.cells, domain.counts, "model")
         return _simulated_test(fit, columns, variance)
-    if np.isin(fit.weights, (0, 1)).all():
+    if np.isin(fit.weights, (0, 1)).all() and domain.units is None:
         return _simulated_test(fit, columns, np.eye(columns.shape[1]))
     # Weights remain, and tell of the outcome beyond the fit, so only the design's variance holds.
     scores = columns * (fit.weights * fit.moments.score)[:, None]
@@ -126,12 +126,13 @@ class ModelCheck:
         Test
         """
         self.model.require_rows()
-        test = _score_test(self.model)
+        model = self.model.by_person
+        test = _score_test(model)
         note = (
             "A small p-value says that the model is wrong or omits a stratum variable. Then report "
             "the weighted fit, or extend the formula."
         )
-        if _has_fine_strata(self.model):
+        if _has_fine_strata(model):
             note += " The strata are too many for their size to test their own part in the model."
         if not test.df_num:
             note = "The formula fits all that could be tested, so there is nothing to test."

@@ -1,5 +1,7 @@
 """Logistic regression with offsets in place of the weights."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from twophase.arrays import Array
@@ -21,10 +23,22 @@ class StratumOffsets(Estimator):
     def weighting(self, data: ModelData) -> tuple[Array | None, Array | float]:
         return None, self.table.offsets(data.cells, data.weights)
 
+    def _bias(self, solution: Solution, domain: Domain) -> Array:
+        """The logarithm of a count N is low by 1/(2N), which adds up over many small strata."""
+        table, glm = self.table, solution.glm
+        shifts = table.arranged(table.fractions / table.sampled / 2) @ [1, -1]
+        slopes = glm.weights * glm.moments.information * shifts[table.strata[domain.cells]]
+        return glm.bread @ (slopes @ glm.x)
+
     def covariance(self, solution: Solution, domain: Domain) -> Covariance:
-        if domain.scheme.small_sample and self.cov_type == "empirical":
-            return super().covariance(solution, domain)
-        matrix = prior_covariance(solution.glm, self.table, domain.cells, self.cov_type)
+        if (
+            domain.scheme.small_sample or domain.units is not None
+        ) and self.cov_type == "empirical":
+            covariance, bias = super().covariance(solution, domain), self._bias(solution, domain)
+            return replace(covariance, matrix=covariance.matrix + np.outer(bias, bias))
+        matrix = prior_covariance(
+            solution.glm, self.table, domain.cells, domain.counts, self.cov_type
+        )
         return model_based(matrix, domain)
 
 

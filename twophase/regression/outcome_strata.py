@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from twophase.checks import listing
+from twophase.checks import OptionError, listing
 from twophase.design.schemes.scheme import CaseControlPhaseOne
 from twophase.design.schemes.stratified import StratifiedDraw, SubgroupLosses
 from twophase.design.strata import Strata, separates
@@ -33,6 +33,14 @@ def _omitted_variables(model: Model, outcome: int | None = None) -> list[str]:
     known = {*model.data.columns, *model.response.expression.columns}
     variables = enumerate(model.parts.drawn_on or ())
     return [v.name for j, v in variables if j != outcome and not known.issuperset(v.columns)]
+
+
+def refuse_clusters(model: Model, what: str) -> None:
+    if model.data.units is not None:
+        raise OptionError(
+            f"{what} takes the rows as independent, and this design has clusters. Use "
+            "method='weighted', or 'prior' with its default covariance."
+        )
 
 
 def refuse_undefined(model: Model, method: str) -> None:
@@ -64,9 +72,9 @@ def outcome_strata(model: Model) -> OutcomeStrata | None:
         return None
     strata, of_cell = cells_of.coarsened([i for i in range(len(cells_of.variables)) if i != j])
     is_case = cells_of.keys[:, j] == cells_of.keys[data.cells[data.y.argmax()], j]
-    totals = np.bincount(draw.cells, draw.weights)
-    weights = totals / np.bincount(draw.cells)
-    eligible = np.bincount(data.cells, minlength=len(cells_of))
+    totals = np.bincount(draw.cells, draw.weights * draw.counts)
+    weights = totals / np.bincount(draw.cells, draw.counts)
+    eligible = np.bincount(data.cells, data.counts, len(cells_of))
     if isinstance(draw, SubgroupLosses):
         eligible = draw.drawn[:, 1]
     fixed_totals = None

@@ -9,6 +9,7 @@ from twophase.regression.offsets import GroupOffsets, StratumOffsets
 from twophase.regression.outcome_strata import (
     is_selected_on_predictors,
     outcome_strata,
+    refuse_clusters,
     refuse_undefined,
 )
 from twophase.regression.procedure import Regression
@@ -23,6 +24,8 @@ def prior_regression(
         raise OptionError("bias='firth' needs cov_type='model': a sandwich fails under separation.")
     require_logistic(model.family, "Prior correction of a GLM")
     refuse_undefined(model, "prior")
+    if cov_type == "model":
+        refuse_clusters(model, "bias='firth'" if bias == "firth" else "cov_type='model'")
     estimator = _offsets(model, str(cov_type))
     if (bias or cov_type == "model") and estimator.weighting(model.data)[0] is not None:
         raise OptionError(

@@ -1,5 +1,6 @@
 """Fit a regression estimator, to the whole sample or to a fold."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +9,7 @@ from twophase.checks import OptionError
 from twophase.estimators.linear import Basis
 from twophase.fitting.data import ModelData
 from twophase.fitting.model import Model, Procedure
+from twophase.fitting.results import Results
 from twophase.parallel import Workers
 from twophase.regression.bias import with_bias_correction
 from twophase.regression.estimator import Estimator, Unweighted
@@ -17,11 +19,11 @@ from twophase.regression.results import RegressionResults
 
 
 class Regression(Procedure):
-    def __init__(self, estimator: Estimator, results: type[RegressionResults]) -> None:
+    def __init__(self, estimator: Estimator, results: Callable[..., Results]) -> None:
         self.estimator, self.results = estimator, results
         self.description = estimator.family.description
 
-    def fit(self, model: Model) -> RegressionResults:
+    def fit(self, model: Model) -> Results:
         return self.results(model, self.estimator, self.estimator.checked_solution(model))
 
     def train(self, data: ModelData, seed: int, workers: Workers) -> Linear:

@@ -8,73 +8,30 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, choose, counted, listing, lists_options, warn
-from twophase.display.summary import Summary
+from twophase.checks import OptionError, choose, counted, lists_options, warn
 from twophase.estimators.linear import row_variances
 from twophase.estimators.rare_events import king_zeng_risk
 from twophase.fitting.data import ModelMatrix
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
-from twophase.inference.coefficients import Coefficients
-from twophase.inference.covariance import Covariance, SmallSampleCovariance
-from twophase.inference.estimates import DECIDING
+from twophase.regression.coefficient_results import CoefficientResults
 from twophase.regression.estimator import Estimator, Solution
 from twophase.regression.prediction import Linear, Prediction
 
 
-class RegressionResults(Coefficients, Results):
-    """A fitted model with coefficients.
-
-    Attributes
-    ----------
-    cov_type : str
-        The kind of covariance.
-    bias : str or None
-        The small-sample correction of the coefficients.
-    """
+class RegressionResults(CoefficientResults):
+    """A fitted GLM, whose coefficients give risks or means."""
 
     def __init__(self, model: Model, estimator: Estimator, solution: Solution) -> None:
         Results.__init__(self, model, Linear.of(solution, model.basis))
         self._add_coefficients(estimator, solution)
 
     def _add_coefficients(self, estimator: Estimator, solution: Solution) -> None:
-        model, coding = self.model, self.model.data.encoder.coding
-        super().__init__(coding, model.basis.transform, solution.params, solution.separation)
-        self.estimator, self.solution, self.ratio_name = estimator, solution, _ratio_name(model)
-        self._linear = Linear.of(solution, model.basis)
-        self.cov_type, self.bias, self.use_t = estimator.cov_type, estimator.bias, estimator.use_t
-        self.df_resid = (model.domain.df + 1 if self.use_t else self.nobs) - len(solution.params)
-        self._facts.append(("Covariance type", self.cov_type))
-        if self.use_t and self.cov_type != "model":
-            self._facts.append(model.parts.scheme.variance_fact)
-        self._notes += estimator.notes
-        if self.separated:
-            self._warn(self._separation_message())
-
-    @property
-    def has_small_sample_variance(self) -> bool:
-        return isinstance(self._covariance, SmallSampleCovariance)
-
-    def _separation_message(self) -> str:
-        data = self.model.data
-        cases, others = data.x[data.y > 0], data.x[data.y == 0]
-        apart = (cases.min(axis=0) > others.max(axis=0)) | (cases.max(axis=0) < others.min(axis=0))
-        alone = self._coding.terms_of(apart)
-        extent = f" (all of them, by {listing(alone)} alone)" if alone else ""
-        return (
-            f"Separation in {listing(self.separated, 12)}: some rows are predicted perfectly"
-            f"{extent}, so {listing(self._names[self._infinite])} has no finite estimate and no "
-            "p-value. Merge levels, drop the term, or use method='prior' with bias='firth'."
+        self.ratio_name, self._linear = (
+            _ratio_name(self.model),
+            Linear.of(solution, self.model.basis),
         )
-
-    def _estimate_covariance(self) -> Covariance:
-        covariance = self.estimator.covariance(self.solution, self.model.domain)
-        if self.df_resid < 1:
-            raise ValueError(
-                f"{self.nobs} rows leave no degrees of freedom for {len(self._names)} coefficients "
-                "and the strata. Use fewer terms or fewer strata."
-            )
-        return covariance
+        super()._add_coefficients(estimator, solution)
 
     @lists_options
     def predict(
@@ -160,19 +117,13 @@ class RegressionResults(Coefficients, Results):
         model, data = self.model, self.model.data
         if not (model.parts.has_phase_one and model.is_corrected):
             return pd.Series(np.nan, self._names)
-        weighted = replace(self.solution.glm, weights=data.weights, offset=data.offset)
+        weighted = replace(self.solution.glm, weights=data.masses, offset=data.offset)
         census = replace(weighted.at_coefficients(self._values), directions=weighted.directions)
         phase_one = row_variances(self._transform, model.domain.phase_one(census.influence()))
         first_order = replace(model.domain, scheme=replace(model.domain.scheme, small_sample=False))
         whole = self.estimator.covariance(self.solution, first_order).errors(self._transform) ** 2
         shares = 1 - phase_one / np.where(self._infinite | (whole == 0), np.nan, whole)
         return pd.Series(shares, self._names).clip(0, 1)
-
-    def summary(self, alpha: float = 0.05, *, exp: bool = False) -> Summary:
-        """The coefficients, with the design, the method and its assumption."""
-        table = self._summary_table(alpha, exp)
-        facts = [*self.facts(), ("Df residuals", f"{self.df_resid:,}"), *self._subsampling]
-        return Summary(self.title, table, facts, self.notes())
 
     @cached_property
     def _subsampling(self) -> list[tuple[str, str]]:
@@ -183,34 +134,6 @@ class RegressionResults(Coefficients, Results):
         if self.model.is_corrected and not self.model.parts.has_phase_one:
             return [("Subsampling", "100% of the variance, as there is no phase one")]
         return []
-
-    def _drop_rows(self) -> None:
-        super()._drop_rows()
-        self._keep_only_the_covariance_matrix()
-        del self.solution, self.estimator
-
-    def notes(self) -> list[str]:
-        """What the summary states below its table."""
-        return [*super().notes(), *self._variance_notes]
-
-    @cached_property
-    def _variance_notes(self) -> list[str]:
-        notes, shares = [], self._covariance.deciding_share(self._transform)
-        if (decided := (shares > DECIDING) & ~self._infinite).any():
-            remedy = "sampling more rows like them, where allocate() puts them"
-            if self.model.family.is_logistic and self.solution.glm.weights.std() > 0:
-                remedy = f"method='ml' or 'prior', if the model is right; or {remedy}"
-            notes.append(
-                f"A few rows decide {listing(self._names[decided])}: three hold up to "
-                f"{shares[decided].max():.0%} of the variance. The intervals allow for that. More "
-                f"precise would be {remedy}."
-            )
-        if (lacking := self.bse.isna() & ~self._infinite).any() and self.cov_type:
-            notes.append(
-                f"{listing(self._names[lacking])} rests on a single row, which leaves no degrees "
-                "of freedom for a standard error. Merge levels."
-            )
-        return notes
 
 
 def _ratio_name(model: Model) -> str | None:

@@ -79,8 +79,8 @@ class Standardization:
                     "logistic regression."
                 )
                 warn(notes[-1])
-            mean = weighted_mean(model.family.predicted(eta), data.weights)
-            gradient = (data.weights * model.family.slope(eta)) @ x @ transform / data.weights.sum()
+            mean = weighted_mean(model.family.predicted(eta), data.masses)
+            gradient = (data.masses * model.family.slope(eta)) @ x @ transform / data.masses.sum()
             return Linearised(
                 mean.estimate, mean.influence + coefficient_influence @ gradient, scale
             )

@@ -100,7 +100,9 @@ def table_one(
     >>> table.loc["histology: unfavorable"].tolist()
     ['11.6%', '8.0%', '34.0%']
     """
-    parts = parts_of(design)
+    parts = parts_of(design).expanded
+    if by != parts.outcome:
+        parts.require_population(f"A table that is not by={parts.outcome!r}")
     size, weights = len(parts.data), parts.scheme.weights
     formula = Formula.one_sided(variables, parts.data.columns)
     columns, groups = (
@@ -121,14 +123,15 @@ def table_one(
             reweight_for_losses(weights * m, cells, known, len(parts.strata))
             for m in groups.members
         ]
-        formula.weigh(kept[0], [expression.code])
+        formula.weigh(take(own, known), kept[0], np.ones(len(kept[0])), [expression.code])
         values = population_values(formula, expression, take(own, known))
         if isinstance(values, Coded) or len(np.unique(values)) <= 2:
             values = checked_factor(code(values), expression.name)
         lines |= _lines(expression.name, values, known, np.array(kept), groups)
     table = pd.DataFrame(list(lines.values()), list(lines), groups.headings)
+    title = f"Characteristics of the {'population' if parts.has_population else 'sample'}"
     notes = ["Means and percentages are weighted to the population, among those with a value."]
+    if not parts.has_population:
+        table, notes = table.drop(index="Share of the population", columns="All"), []
     notes += [suppression_note(min_count)] if (table == HIDDEN).any(axis=None) else []
-    return Table(
-        Summary("Characteristics of the population", table, notes=[*parts.cautions, *notes])
-    )
+    return Table(Summary(title, table, notes=[*parts.cautions, *notes]))

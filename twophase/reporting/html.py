@@ -20,8 +20,8 @@ from twophase.fitting.results import Results
 from twophase.formula.formula import quoted
 from twophase.metrics.curves import ROCCurve
 from twophase.prediction.results import EnsembleResults
+from twophase.regression.coefficient_results import CoefficientResults
 from twophase.regression.prediction import Prediction
-from twophase.regression.results import RegressionResults
 from twophase.reporting.characteristics import table_one
 from twophase.reporting.methods import methods_paragraph
 from twophase.validation.coefficients import CoefficientComparison
@@ -108,10 +108,11 @@ def _design_sections(
     design: Design, results: Sequence[Results], variables: Any, least: int
 ) -> list[_Section]:
     parts, section = parts_of(design), _Section("Design", [design.summary()])
-    section.add_figure("Each stratum's share of the population and of the sample", design.plot)
+    if parts.has_population:
+        section.add_figure("Each stratum's share of the population and of the sample", design.plot)
     models = [result.model for result in results if result.model.design is design]
     outcomes = [model.response.expression.column for model in models if model.data.is_binary]
-    by = next(filter(None, outcomes), None)
+    by = parts.outcome or next(filter(None, outcomes), None)
     if variables is None:
         expressions = [e for m in models for e in m.data.encoder.formula.factors.values()]
         expressions += parts.drawn_on or ()
@@ -127,7 +128,7 @@ def _design_sections(
 
 def _model_section(name: str, result: Results) -> _Section:
     section = _Section(name if name.startswith("Model ") else f"Model: {name}", [result.summary()])
-    if isinstance(result, RegressionResults) and result.df_model:
+    if isinstance(result, CoefficientResults) and result.df_model:
         if result.ratio_name:
             ratios = result.to_frame(exp=True).drop("Intercept", errors="ignore")
             section.tables.append(Summary(f"Each {result.ratio_name}, with 95% limits", ratios))
@@ -144,7 +145,8 @@ def _other_section(name: str | None, item: Any) -> _Section:
     section = _Section(name or summary.title, tables)
     if isinstance(item, Comparison | CrossValidation):
         for kind in _CAPTIONS if isinstance(item, Comparison) else TITLES:
-            section.add_figure(_CAPTIONS[kind], partial(item.plot, kind=kind))
+            if kind in ("auc", "roc") or not item.scored.no_prevalence:
+                section.add_figure(_CAPTIONS[kind], partial(item.plot, kind=kind))
     elif hasattr(item, "plot"):
         section.add_figure(summary.title, item.plot)
     return section

@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from twophase.design.base import Design, parts_of
+from twophase.estimators.families import LOGISTIC
 from twophase.fitting.results import Results
 from twophase.prediction.results import EnsembleResults
-from twophase.regression.results import RegressionResults
+from twophase.regression.coefficient_results import CoefficientResults
 from twophase.validation.comparison import ADJUSTMENTS, Comparison
 from twophase.validation.cross_validation import CrossValidation
 from twophase.version import __version__
@@ -32,8 +33,8 @@ def _model(name: Any, result: Results) -> str:
     details = [f"{model.title} ({model.source})" if model.source else model.title]
     if isinstance(result, EnsembleResults):
         details.append(result.training_sets)
-    if isinstance(result, RegressionResults):
-        learner = "logistic regression" if model.family.is_logistic else learner
+    if isinstance(result, CoefficientResults):
+        learner = learner.replace(LOGISTIC.description, "logistic regression")
         details += [_BIAS.get(result.bias or "", ""), _ERRORS.get(result.cov_type, "")]
         if result.has_small_sample_variance:
             details[-1] += ", corrected for small samples, with degrees of freedom for each term"

@@ -9,7 +9,7 @@ import pandas as pd
 from twophase.checks import OptionError, lists_options
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular, format_number
-from twophase.regression.results import RegressionResults
+from twophase.regression.coefficient_results import CoefficientResults
 from twophase.validation.comparison import named_results
 
 
@@ -22,7 +22,7 @@ class CoefficientComparison(Tabular):
     results : dict
     """
 
-    results: Mapping[Any, RegressionResults]
+    results: Mapping[Any, CoefficientResults]
     exp: bool
 
     def _frames(self) -> dict[Any, pd.DataFrame]:
@@ -90,7 +90,7 @@ def compare_coefficients(results: Mapping[Any, Any], *, exp: bool = False) -> Co
     """
     checked = {}
     for name, result in named_results(results).items():
-        if not isinstance(result, RegressionResults):
+        if not isinstance(result, CoefficientResults):
             raise OptionError(f"{name!r} has no coefficients. Use compare() for its predictions.")
         checked[name] = result
     if exp and len({result.ratio_name for result in checked.values()}) > 1:

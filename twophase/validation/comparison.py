@@ -28,6 +28,11 @@ from twophase.metrics.performance import metric_table, risk_metrics
 from twophase.metrics.scored import ScoredRows, read_scored
 from twophase.validation.cross_validation import cross_validate, model_of
 
+_OTHER_METRICS = {
+    "brier": "Brier score",
+    "obs/exp": "observed/expected",
+    "slope": "calibration slope",
+}
 ADJUSTMENTS = {
     "bonferroni": "Bonferroni's method",
     "holm": "Holm's method",
@@ -81,9 +86,11 @@ class Comparison(Tabular):
                     **area.conf_int()._asdict(),
                     "difference": test.difference,
                     "pvalue": test.pvalue if is_other else np.nan,
-                    "brier": metrics["Brier score"].estimate,
-                    "obs/exp": metrics["observed/expected"].estimate,
-                    "slope": metrics["calibration slope"].estimate,
+                    **{
+                        short: metrics[name].estimate
+                        for short, name in _OTHER_METRICS.items()
+                        if name in metrics
+                    },
                 }
             )
         table = pd.DataFrame(rows, pd.Index(list(self.results), name="model", tupleize_cols=False))
@@ -112,7 +119,12 @@ class Comparison(Tabular):
             "obs/exp is observed over predicted events, and slope is the calibration slope. Both "
             "are 1 for calibrated risks.",
         ]
-        return Summary("Comparison of models", self._table, facts, notes)
+        return Summary(
+            "Comparison of models",
+            self._table,
+            facts,
+            notes[:-1] if self.scored.no_prevalence else notes,
+        )
 
     def plot(self, ax: Any = None, *, kind: str = "auc") -> Any:
         """Draw "auc" intervals, or "roc", "calibration" or "decision" curves; return the axes."""
@@ -178,6 +190,8 @@ def compare(
         "reference", next(iter(results)) if reference is None else reference, results
     )
     models = {name: model_of(result) for name, result in results.items()}
+    if data is None:
+        models = {name: model.by_person for name, model in models.items()}
     for name, model in models.items():
         _refuse_mismatch(name, model, reference, models[reference], same_rows=data is None)
     if data is None:
@@ -191,7 +205,11 @@ def compare(
         first = validated[reference]
         return Comparison(results, first.scored, risks, metrics, reference, adjust, first.scheme)
     design = data if isinstance(data, Design) else None
-    frame = parts_of(design).data if design else study_frame(data, "The test data", is_cohort=True)
+    frame = (
+        parts_of(design).expanded.data
+        if design
+        else study_frame(data, "The test data", is_cohort=True)
+    )
     predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
     scored, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
     cautions = (_why_misleading(name, model, frame, bool(design)) for name, model in models.items())

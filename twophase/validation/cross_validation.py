@@ -65,6 +65,7 @@ class CrossValidation(Tabular):
     @property
     def risks(self) -> Any:
         """Each row's held-out risk: a Series, or with repeats a frame with a column for each."""
+        self.scored.require_prevalence()
         return self._by_row([each.risks for each in self.rounds], "risk")
 
     @property
@@ -100,8 +101,9 @@ class CrossValidation(Tabular):
         """The metrics, and how they were obtained."""
         return self.metrics.summary()
 
-    def plot(self, ax: Any = None, *, kind: str = "calibration") -> Any:
+    def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
         """Draw the first repeat's "calibration", "roc" or "decision" curve, and return the axes."""
+        kind = kind or ("roc" if self.scored.no_prevalence else "calibration")
         points = POINTS[choose("kind", kind, POINTS)](self.scored, self.rounds[0].risks)
         return PLOTS[kind]({"held-out risks": points}, ax)
 
@@ -144,11 +146,11 @@ def cross_validate(
     >>> 0.6 < validated.auc.estimate < 0.75
     True
     """
-    model, seed = model_of(result), resolve_seed(seed)
+    model, seed = model_of(result).by_person, resolve_seed(seed)
     data = replace(model.data, is_binary=True)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
     notes = (*model.cautions, *model.domain.notes)
-    scored = ScoredRows(data.y == 1, model.domain, model.parts.description, notes)
+    scored = ScoredRows.of(data.y == 1, model.domain, model.parts, notes)
     rounds = []
     for repeat in range(whole_number("repeats", repeats)):
         dealt = folds_for_scoring(data, folds, random_stream(seed, 0, repeat))

@@ -55,7 +55,8 @@ class HeldOut:
         metrics["AUC"] = within_fold_auc(scored.y, self.risks, scored.weights, self.folds)
         if self.without_pair:
             for name, effects in zip(_CORRELATED, self._effects(scored), strict=True):
-                metrics[name] = replace(metrics[name], fold_effects=effects)
+                if name in metrics:
+                    metrics[name] = replace(metrics[name], fold_effects=effects)
         return metrics
 
     def _effects(self, scored: ScoredRows) -> Array:
@@ -71,7 +72,7 @@ class HeldOut:
 
         def parts(fold: int, risks: Array) -> Array:
             rows = self.folds == fold
-            auc = auc_influence(y[rows], risks, weights[rows])[0]
+            auc = auc_influence(y[rows], risks, weights[rows])[0] if pair_weights[fold] else 0
             brier = weights[rows] @ (y[rows] - risks) ** 2 / weights.sum()
             x = np.column_stack([np.ones(len(risks)), log_odds(risks)])
             slope = weights[rows] * (y[rows] - special.expit(x @ line.params)) @ x @ line.bread[1]

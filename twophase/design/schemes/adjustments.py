@@ -15,6 +15,7 @@ class Adjustment(PhaseTwo, ABC):
 
     def __init__(self, base: PhaseTwo) -> None:
         self.base, self.weights, self.cells = base, base.weights, base.cells
+        self.counts = base.counts
 
     @property
     def draw(self) -> PhaseTwo:
@@ -33,19 +34,25 @@ class Calibrated(Adjustment):
     ) -> None:
         super().__init__(base)
         self.auxiliaries, self.method, self.small_sample = auxiliaries, method, small_sample
-        self.weights = auxiliaries.calibrate(base.weights, method)
+        self._base_masses = base.weights * base.counts
+        self.weights = auxiliaries.calibrate(self._base_masses, method) / base.counts
 
     @cached_property
     def _factors(self) -> Array:
         """The weights; in a small sample, over what the auxiliaries leave of a row's deviation."""
         if not self.small_sample:
             return self.weights
-        leverage = self.auxiliaries.leverage(self.base.weights, self.cells)
+        leverage = self.auxiliaries.leverage(self._base_masses, self.cells) / self.counts
         return self.weights / np.maximum(1 - leverage, 0.25)
 
     def residuals(self, weighted: Array) -> Array:
         values = weighted / self.weights[:, None]
-        return self.auxiliaries.residuals(values, self.base.weights) * self._factors[:, None]
+        return self.auxiliaries.residuals(values, self._base_masses) * self._factors[:, None]
+
+    def explained(self, weighted: Array) -> Array | None:
+        return self.auxiliaries.fitted_for_cohort(
+            weighted / self.weights[:, None], self._base_masses
+        )
 
     def variance(self, weighted: Array) -> Array:
         """That of the residuals on the auxiliaries (Deville and Särndal 1992)."""
@@ -54,6 +61,10 @@ class Calibrated(Adjustment):
     def without(self, lost: Array, inside: Array | None = None) -> "Calibrated":
         base = self.base.without(lost, inside)
         return Calibrated(base, self.auxiliaries.take(~lost), self.method, self.small_sample)
+
+    def expanded(self, rows: Array) -> "Calibrated":
+        base = self.base.expanded(rows)
+        return Calibrated(base, self.auxiliaries.take(rows), self.method, self.small_sample)
 
 
 class SharesFromCases(Adjustment):
@@ -65,11 +76,14 @@ class SharesFromCases(Adjustment):
 
     def variance(self, weighted: Array) -> Array:
         """Adds the multinomial variance of how the cases fell over the strata."""
-        cases = np.bincount(self.strata, self.is_case)
-        sums = group_sums(weighted, self.strata, len(cases))
+        cases = np.bincount(self.strata, self.is_case * self.counts)
+        sums = group_sums((weighted.T * self.counts).T, self.strata, len(cases))
         deviations = sums / cases[:, None] - sums.sum(axis=0) / cases.sum()
         return self.base.variance(weighted) + cross_product(deviations, cases)
 
     def without(self, lost: Array, inside: Array | None = None) -> "SharesFromCases":
         base = self.base.without(lost, inside)
         return SharesFromCases(base, self.strata[~lost], self.is_case[~lost])
+
+    def expanded(self, rows: Array) -> "SharesFromCases":
+        return SharesFromCases(self.base.expanded(rows), self.strata[rows], self.is_case[rows])

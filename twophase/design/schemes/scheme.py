@@ -1,7 +1,7 @@
 """The one variance: a phase one, and a phase two with any adjustments."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +20,14 @@ class Variance(NamedTuple):
 
 
 class PhaseTwo(ABC):
-    """How the sampled rows came from phase one, or straight from the population."""
+    """How the sampled rows came from phase one, or straight from the population.
+
+    A row stands for `counts` sampled people who are alike, each of whom has its weight.
+    """
 
     weights: Array
     cells: Array
+    counts: Array
 
     @property
     def draw(self) -> "PhaseTwo":
@@ -48,9 +52,17 @@ class PhaseTwo(ABC):
         """What adjustments leave of these columns for the draw to vary."""
         return weighted
 
+    def explained(self, weighted: Array) -> Array | None:
+        """What they take out, for every phase-one row, if that is a sample too."""
+        return None
+
     @abstractmethod
     def without(self, lost: Array, inside: Array | None = None) -> "PhaseTwo":
         """Drop rows and make up for them within their cells, and within the subgroup `inside`."""
+
+    @abstractmethod
+    def expanded(self, rows: Array) -> "PhaseTwo":
+        """With a row for each person; `rows` repeats each row by its count."""
 
 
 class PhaseOne:
@@ -58,7 +70,10 @@ class PhaseOne:
 
     def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
         """Horvitz and Thompson's estimate of the sum of squares over phase one."""
-        return cross_product(weighted, draw.probabilities)
+        return cross_product(weighted, draw.probabilities * draw.counts)
+
+    def without(self, lost: Array) -> "PhaseOne":
+        return self
 
 
 class FixedPopulation(PhaseOne):
@@ -77,7 +92,7 @@ class CaseControlPhaseOne(PhaseOne):
 
     def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
         """The sum of squares about each outcome's own mean."""
-        sums = group_sums(weighted, self.is_case[draw.cells], 2)
+        sums = group_sums((weighted.T * draw.counts).T, self.is_case[draw.cells], 2)
         return super().variance(weighted, draw) - cross_product(sums, 1 / self.totals)
 
 
@@ -101,6 +116,15 @@ class Scheme:
         return self.phase_two.cells
 
     @property
+    def counts(self) -> Array:
+        return self.phase_two.counts
+
+    @property
+    def masses(self) -> Array:
+        """What each row stands for in the population."""
+        return self.weights * self.counts
+
+    @property
     def variance_fact(self) -> tuple[str, str]:
         return "Variance", "small-sample" if self.small_sample else "first-order, as in R's survey"
 
@@ -113,4 +137,6 @@ class Scheme:
         return Variance(phase_one, self.phase_two.variance(weighted))
 
     def without(self, lost: Array, inside: Array | None = None) -> "Scheme":
-        return replace(self, phase_two=self.phase_two.without(lost, inside))
+        return Scheme(
+            self.phase_two.without(lost, inside), self.phase_one.without(lost), self.small_sample
+        )

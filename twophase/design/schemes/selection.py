@@ -14,12 +14,15 @@ from twophase.formula.coding import Coding
 
 
 class ModelledSelection(PhaseTwo):
-    """The rows `kept` out of those in `basis`, weighted by their fitted chances."""
+    """The rows `kept` out of those in `basis`, weighted by their fitted chances.
 
-    def __init__(self, basis: Basis, kept: Array, coding: Coding) -> None:
+    Each row of `basis` stands for `members` people.
+    """
+
+    def __init__(self, basis: Basis, kept: Array, coding: Coding, members: Array) -> None:
         flag = np.zeros(len(basis.x))
         flag[kept] = 1
-        fit = fit_glm(basis.x, flag)
+        fit = fit_glm(basis.x, flag, members)
         separation = find_separation(fit)
         if separation and (never := separation.rows & (flag == 0)).any():
             terms = coding.terms_of(separation.touches(basis.transform))
@@ -29,6 +32,7 @@ class ModelledSelection(PhaseTwo):
                 "levels, or remove these rows from the cohort."
             )
         self.basis, self.kept, self.coding = basis, kept, coding
+        self.members, self.counts = members, members[kept]
         self.chances, self.bread = fit.moments.mean, fit.bread
         self.weights, self.cells = 1 / self.chances[kept], np.zeros(len(kept), dtype=np.intp)
 
@@ -43,7 +47,7 @@ class ModelledSelection(PhaseTwo):
     def contributions(self, weighted: Array) -> Array:
         """Each candidate's part in the error, the fitted chances included (Robins et al. 1994)."""
         kept = take_rows(self.basis.x, self.kept)
-        slopes = self.bread @ ((kept.T * (1 - self.chances[self.kept])) @ weighted)
+        slopes = self.bread @ ((kept.T * (self.counts * (1 - self.chances[self.kept]))) @ weighted)
         projected = self.basis.x @ slopes
         result = projected * self.chances[:, None]
         result[self.kept] += weighted - projected[self.kept]
@@ -51,12 +55,19 @@ class ModelledSelection(PhaseTwo):
 
     def variance(self, weighted: Array) -> Array:
         """The sum of squares over the cohort, less phase one's part of it."""
-        everyone = self.contributions(weighted)
-        return everyone.T @ everyone - cross_product(weighted, self.probabilities)
+        everyone = cross_product(self.contributions(weighted), self.members)
+        return everyone - cross_product(weighted, self.probabilities * self.counts)
+
+    def expanded(self, rows: Array) -> "ModelledSelection":
+        """The unsampled rows stay grouped."""
+        others = np.delete(np.arange(len(self.members)), self.kept)
+        basis = replace(self.basis, x=take_rows(self.basis.x, np.r_[self.kept[rows], others]))
+        members = np.r_[np.ones(len(rows)), self.members[others]]
+        return ModelledSelection(basis, np.arange(len(rows)), self.coding, members)
 
     def without(self, lost: Array, inside: Array | None = None) -> "ModelledSelection":
         if inside is None:
-            return ModelledSelection(self.basis, self.kept[~lost], self.coding)
+            return ModelledSelection(self.basis, self.kept[~lost], self.coding, self.members)
         return ModelledLosses(self, lost, inside)
 
 
@@ -66,7 +77,9 @@ class ModelledLosses(ModelledSelection):
     def __init__(self, selection: ModelledSelection, lost: Array, inside: Array) -> None:
         within = Basis.of(take_rows(selection.basis.x, selection.kept[inside]))
         within = replace(within, transform=selection.basis.transform @ within.transform)
-        self.response = ModelledSelection(within, np.flatnonzero(~lost[inside]), selection.coding)
+        complete, counts = np.flatnonzero(~lost[inside]), selection.counts
+        self.response = ModelledSelection(within, complete, selection.coding, counts[inside])
+        self.members, self.counts = selection.members, counts[~lost]
         self.selection, self.lost, self.inside = selection, lost, inside
         self.weights, self.cells = selection.weights[~lost], selection.cells[~lost]
         self.weights[inside[~lost]] *= self.response.weights

@@ -1,26 +1,30 @@
 """Fixed numbers drawn from each cell, and the rows that are then lost to missing values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from twophase.arrays import Array, cross_product, group_sums, ratio, take_rows
+from twophase.arrays import Array, cross_product, group_means, group_sums, ratio, take_rows, tally
 from twophase.design.schemes.scheme import PhaseTwo
 from twophase.design.strata import Strata
 
 
-def reweight_for_losses(weights: Array, groups: Array, keep: Array, size: int) -> Array:
+def reweight_for_losses(
+    weights: Array, groups: Array, keep: Array, size: int, counts: Array | float = 1.0
+) -> Array:
     """The kept rows' weights, raised so that each group keeps its total."""
-    totals, kept_totals = (group_sums(each, groups, size) for each in (weights, weights * keep))
+    totals, kept_totals = (group_sums(weights * counts * kept, groups, size) for kept in (1, keep))
     return weights[keep] * ratio(totals, kept_totals)[groups[keep]]
 
 
-def _squares_about(means: Array, weighted: Array, groups: Array, factors: Array) -> Array:
+def _squares_about(
+    means: Array, weighted: Array, groups: Array, factors: Array, counts: Array
+) -> Array:
     """The sum over groups of a factor times the group's sum of squares."""
     deviations = take_rows(means, groups)
     np.subtract(weighted, deviations, out=deviations)
-    return cross_product(deviations, factors[groups])
+    return cross_product(deviations, factors[groups] * counts)
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,12 @@ class StratifiedDraw(PhaseTwo):
     cells: Array
     weights: Array
     fractions: Array
+    counts: Array
 
     @cached_property
     def sampled(self) -> Array:
         """How many were drawn from each cell."""
-        return np.bincount(self.cells, minlength=len(self.strata))
+        return tally(self.cells, self.counts, len(self.strata))
 
     @property
     def probabilities(self) -> Array:
@@ -49,8 +54,12 @@ class StratifiedDraw(PhaseTwo):
     def variance(self, weighted: Array) -> Array:
         """The variance of a stratified total (Cochran 1977, theorem 5.3)."""
         self._refuse_lonely(self.sampled, weighted)
-        means = ratio(group_sums(weighted, self.cells, len(self.strata)), self.sampled[:, None])
-        return _squares_about(means, weighted, self.cells, self._factors)
+        means = group_means(weighted, self.cells, len(self.strata), self.counts)
+        return _squares_about(means, weighted, self.cells, self._factors, self.counts)
+
+    def expanded(self, rows: Array) -> "StratifiedDraw":
+        cells, weights = self.cells[rows], self.weights[rows]
+        return replace(self, cells=cells, weights=weights, counts=np.ones(len(rows)))
 
     def _refuse_lonely(self, kept: Array, weighted: Array) -> None:
         is_whole_cell = (self.fractions == 1) & (self.sampled == 1)
@@ -67,8 +76,8 @@ class StratifiedDraw(PhaseTwo):
     def without(self, lost: Array, inside: Array | None = None) -> "StratifiedDraw":
         keep, size = ~lost, 2 * len(self.strata)
         groups = 2 * self.cells + (0 if inside is None else inside)
-        drawn = np.bincount(groups, minlength=size).reshape(-1, 2)
-        kept = np.bincount(groups[keep], minlength=size).reshape(-1, 2)
+        drawn = tally(groups, self.counts, size).reshape(-1, 2)
+        kept = tally(groups[keep], self.counts[keep], size).reshape(-1, 2)
         emptied = ((drawn > 0) & (kept == 0)).any(axis=1)
         if emptied.any():
             where = "" if inside is None else " and the subgroup"
@@ -77,12 +86,15 @@ class StratifiedDraw(PhaseTwo):
                 "missing value, so nobody represents it. Merge it with a similar stratum, fill "
                 "the values in, or leave the variable out."
             )
-        cells, weights = self.cells[keep], reweight_for_losses(self.weights, groups, keep, size)
+        cells, counts = self.cells[keep], self.counts[keep]
+        weights = reweight_for_losses(self.weights, groups, keep, size, self.counts)
         if inside is not None:
             groups = groups[keep]
-            return SubgroupLosses(self.strata, cells, weights, self.fractions, groups, drawn, kept)
+            return SubgroupLosses(
+                self.strata, cells, weights, self.fractions, counts, groups, drawn, kept
+            )
         fractions = self.fractions * kept.sum(axis=1) / self.sampled
-        return StratifiedDraw(self.strata, cells, weights, fractions)
+        return StratifiedDraw(self.strata, cells, weights, fractions, counts)
 
 
 @dataclass(frozen=True)
@@ -111,7 +123,7 @@ class SubgroupLosses(StratifiedDraw):
 
     def variance(self, weighted: Array) -> Array:
         self._refuse_lonely(self.kept.sum(axis=1), weighted)
-        sums = group_sums(weighted, self.groups, self.kept.size)
+        sums = group_sums((weighted.T * self.counts).T, self.groups, self.kept.size)
         return self._within_groups(weighted, sums) + self._between_groups(sums)
 
     def _within_groups(self, weighted: Array, sums: Array) -> Array:
@@ -123,7 +135,7 @@ class SubgroupLosses(StratifiedDraw):
         is_lone = (self.kept == 1) & (self.drawn > 1)
         means = ratio(sums, np.where(is_lone, 0, self.kept).reshape(-1, 1))
         factors = (of_draw + of_response) / np.maximum(self.kept - 1, 1)
-        return _squares_about(means, weighted, self.groups, factors.ravel())
+        return _squares_about(means, weighted, self.groups, factors.ravel(), self.counts)
 
     def _between_groups(self, sums: Array) -> Array:
         """The draw's variance from how many of a cell's rows fell in the subgroup."""
