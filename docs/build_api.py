@@ -10,9 +10,11 @@ import mdformat
 
 ROOT = Path(__file__).parents[1]
 SECTIONS = {
-    "Designs": """TwoPhaseDesign CaseControlDesign WeightedDesign SelectionModelDesign Design""",
+    "Designs": """TwoPhaseDesign CaseControlDesign MatchedDesign WeightedDesign SelectionModelDesign
+        Design""",
     "Models": """fit WeightedGLM PriorCorrection MaximumLikelihood Uncorrected BlendedCorrection
-        IPOversampling IPBagging Costing ModifiedSMOTE StochasticIPOversampling
+        CaseControlLogit ConditionalLogit IPOversampling IPBagging Costing ModifiedSMOTE
+        StochasticIPOversampling
         ParametricIPBagging CorrectedClassifier""",
     "Distributions": "Distribution Normal StudentT Mixture Copula",
     "Validation": """auc delong delong_joint performance classification roc_curve
@@ -20,12 +22,12 @@ SECTIONS = {
     "Planning and reports": "allocate draw power table_one report",
     "What `fit` returns": """regression.kinds.WeightedResults regression.kinds.PriorResults
         regression.kinds.LikelihoodResults prediction.results.EnsembleResults
-        prediction.results.SyntheticResults""",
+        regression.ratios.OddsRatioResults prediction.results.SyntheticResults""",
     "What other calls return": """display.summary.Tabular inference.estimates.Estimates
         inference.estimates.Contrasts inference.joint_test.Test regression.prediction.Prediction
         metrics.auc.AUC metrics.auc.AUCTest metrics.curves.Curve metrics.curves.ROCCurve
         validation.cross_validation.CrossValidation validation.comparison.Comparison
-        planning.power.Power""",
+        planning.power.Power design.check_table.DesignCheck""",
     "Errors and warnings": "OptionError FitError TwoPhaseWarning",
     "twophase.study": """study.simulate study.load study.Population study.run study.read
         study.application study.StudyResults study.Application""",

@@ -105,6 +105,8 @@ def scored(cohort):
 
 
 def test_performance_equals_the_designs_means_and_fits(scored):
+    counts = scored.table["cohort"]
+    scored = tp.TwoPhaseDesign(scored.data, "~ y + z", counts=counts, small_sample=False)
     table, rows = tp.performance("y", "risk", scored).to_frame().iloc[:, :2], scored.data
     brier = metrics.brier_score_loss(rows["y"], rows["risk"], sample_weight=scored.weights)
     assert_allclose(table.loc["Brier score"], [brier, scored.mean("~ I((y - risk)**2)").se.item()])

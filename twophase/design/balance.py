@@ -7,7 +7,7 @@ Bennett's inequality bounds the p-value however rare or skewed the column is.
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from twophase.design.strata import separates
 from twophase.estimators.linear import invert, row_variances
 
 FALSE_ALARMS = 0.001  # at most, over all of a design's columns
-_MOST_ROWS = 5000  # of the sampled, and of the others
+_MOST_ROWS = 2000  # of the sampled, and of the others
 _MOST_LEVELS = 20
 
 
@@ -36,7 +36,11 @@ IDENTIFIER = "an id"
 
 
 def _at_most(rows: Array, rng: np.random.Generator) -> Array:
-    return rows if len(rows) <= _MOST_ROWS else rng.choice(rows, _MOST_ROWS, replace=False)
+    return rows if len(rows) <= _MOST_ROWS else rows[_some_of(len(rows), rng)]
+
+
+def _some_of(count: int, rng: np.random.Generator) -> Array:
+    return rng.choice(count, min(count, _MOST_ROWS), replace=False, shuffle=False)
 
 
 def _numeric_indicators(values: Array) -> Array:
@@ -45,22 +49,26 @@ def _numeric_indicators(values: Array) -> Array:
     known = np.count_nonzero(~np.isnan(some), axis=1)
     quantiles = np.take_along_axis(some, np.outer(known, [0.2, 0.5, 0.8]).astype(np.intp), 1)
     least, greatest = np.fmin.reduce(values, axis=1), np.fmax.reduce(values, axis=1)
-    cuts = np.column_stack([least + np.inf, least, quantiles, np.nextafter(greatest, -np.inf)])
-    indicators = values[:, None, :] > cuts[:, :, None]
-    np.isnan(values, out=indicators[:, 0])
-    is_middling = indicators[:, 2] & ~indicators[:, 4]
-    return np.concatenate([indicators, is_middling[:, None]], axis=1)
+    cuts = np.column_stack([least, quantiles, np.nextafter(greatest, -np.inf)])
+    indicators = np.empty((len(values), 7, values.shape[1]), dtype=bool)
+    indicators[:, 0] = np.isnan(values)
+    indicators[:, 1:6] = values[:, None, :] > cuts[:, :, None]
+    indicators[:, 6] = indicators[:, 2] & ~indicators[:, 4]
+    return indicators
 
 
-def _level_indicators(values: pd.Series) -> Array:
+def _level_indicators(values: Any) -> Array:
     """Missing, and each of the commonest levels."""
     try:
         codes, levels = pd.factorize(values)
     except (TypeError, NotImplementedError):  # lists and the like, which no formula can read
-        return values.isna().to_numpy()[None]
+        return pd.isna(values)[None]
     commonest = np.argsort(-np.bincount(codes + 1)[1:], kind="stable")[: _MOST_LEVELS + 1]
-    blank = [i for i in commonest if isinstance(levels[i], str | bytes) and not levels[i].strip()]
-    return np.vstack([np.isin(codes, [-1, *blank]), codes == commonest[:, None]])
+    indicators = codes == np.append(-1, commonest)[:, None]
+    for i, level in enumerate(np.asarray(levels)[commonest], 1):
+        if isinstance(level, str | bytes) and not level.strip():
+            indicators[0] |= indicators[i]
+    return indicators
 
 
 def _log_tail(deviations: Array, variances: Array) -> Array:
@@ -105,44 +113,28 @@ class Balance:
         """Some of the people in these grouped rows, each as its row."""
         assert self.counts is not None
         ends = np.cumsum(self.counts[rows])
-        return rows[
-            np.searchsorted(
-                ends,
-                rng.choice(int(ends[-1]), min(int(ends[-1]), _MOST_ROWS), replace=False),
-                "right",
-            )
-        ]
+        return rows[np.searchsorted(ends, _some_of(int(ends[-1]), rng), "right")]
+
+    def _both_sides(self, flag: Array) -> list[Array]:
+        """A bounded number of the sampled rows of partly sampled cells, and of the other rows."""
+        rng, is_partial = np.random.default_rng(0), self._sampled_sizes < self.sizes
+        inside = self.rows[is_partial[self.cells[self.rows]]]
+        if self.counts is not None:
+            return [self._people_among(rows, rng) for rows in (inside, np.flatnonzero(~flag))]
+        if self.units is not None and separates(self.units, flag):  # whole clusters were drawn
+            firsts = np.unique(self.units, return_index=True)[1]
+            return [_at_most(firsts[flag[firsts] == side], rng) for side in (True, False)]
+        if len(self.rows) > len(flag) / 10:
+            return [_at_most(rows, rng) for rows in (inside, np.flatnonzero(~flag))]
+        anyone = _some_of(len(flag), rng)
+        return [_at_most(inside, rng), anyone[~flag[anyone]]]
 
     @cached_property
     def _compared(self) -> tuple[Array, Array]:
-        """A bounded number of rows of the partly sampled cells, in order of cell and flag."""
-        size, rng = (
-            len(self.frame),
-            np.random.default_rng(0) if len(self.frame) > _MOST_ROWS else None,
-        )
-        flag = np.zeros(size, dtype=bool)
+        """Those rows and their groups, in order of cell and flag."""
+        flag = np.zeros(len(self.frame), dtype=bool)
         flag[self.rows] = True
-        is_partial = self._sampled_sizes < self.sizes
-        inside = self.rows[is_partial[self.cells[self.rows]]]
-        if self.counts is not None:
-            inside, outside = (
-                self._people_among(r, np.random.default_rng(0))
-                for r in (inside, np.flatnonzero(~flag))
-            )
-        elif self.units is not None and separates(self.units, flag):  # whole clusters were drawn
-            firsts = np.unique(self.units, return_index=True)[1]
-            inside, outside = (
-                _at_most(firsts[flag[firsts] == side], np.random.default_rng(0))
-                for side in (True, False)
-            )
-        elif rng is None:
-            outside = np.flatnonzero(~flag)
-        elif len(self.rows) > size / 2:
-            inside, outside = _at_most(inside, rng), _at_most(np.flatnonzero(~flag), rng)
-        else:
-            inside, anyone = _at_most(inside, rng), rng.choice(size, _MOST_ROWS, replace=False)
-            outside = anyone[~flag[anyone]]
-        rows = np.concatenate([inside, outside])
+        rows = np.concatenate(self._both_sides(flag))
         groups = 2 * renumber(self.cells[rows], len(self.sizes))[1] + flag[rows]
         order = np.argsort(groups.astype(np.min_scalar_type(2 * len(self.sizes))), kind="stable")
         return rows[order], groups[order]
@@ -153,18 +145,18 @@ class Balance:
         for name, values in self.frame.items():
             if name in self.skipped:
                 continue
-            if isinstance(values.dtype, np.dtype) and values.dtype.kind in "biuf":
-                numbers[name] = values.to_numpy()[rows]
-            elif values.dtype.kind in "mM":
-                dates = values.iloc[rows]
+            taken = values.values.take(rows)
+            if isinstance(taken, np.ndarray) and taken.dtype.kind in "biuf":
+                numbers[name] = taken
+            elif taken.dtype.kind in "mM":
+                dates = pd.Series(taken)
                 numbers[name] = (dates - dates.min()).dt.total_seconds().to_numpy(float)
-            elif values.dtype.kind in "biuf":
-                numbers[name] = values.iloc[rows].to_numpy(float, na_value=np.nan)
+            elif taken.dtype.kind in "biuf":
+                numbers[name] = taken.to_numpy(float, na_value=np.nan)
             else:
-                others[name] = _level_indicators(values.iloc[rows])
+                others[name] = _level_indicators(taken)
         matrix = np.array(list(numbers.values()), dtype=float).reshape(len(numbers), len(rows))
-        with np.errstate(invalid="ignore"):
-            return [*numbers, *others], [*_numeric_indicators(matrix), *others.values()]
+        return [*numbers, *others], [*_numeric_indicators(matrix), *others.values()]
 
     def _modelled_deviations(self, indicators: Array) -> tuple[Array, Array]:
         """The scores for adding each indicator to the selection model, with their variances."""
@@ -204,7 +196,7 @@ class Balance:
         ends = np.cumsum([len(each) for each in by_column]).tolist()
         findings = {}
         for name, own in zip(names, map(slice, [0, *ends], ends), strict=True):
-            pvalue = min(float(pvalues[own].min()), 1.0)
+            pvalue = min(*pvalues[own].tolist(), 1.0)
             kind = BALANCED if pvalue > FALSE_ALARMS else self._kind(name, counts[own], sizes)
             findings[name] = Finding(pvalue, kind)
         return findings

@@ -43,7 +43,7 @@ def _assisted_share(values: Array, domain: Domain, leverage: Array) -> float:
     shares = factors * row_variances(values, invert(cross_product(values, factors * counts)))
     width = counts @ shares
     df = ratio(2 * width * (width + 2), 3 * counts @ shares**2)
-    return float(50 / (100 + df)) if 0 < df < 2500 else 0.0
+    return float(50 / (100 + df)) if 0 < df < 1000 else 0.0
 
 
 def outcome_groups(domain: Domain, y: Array) -> tuple[Array, Array]:

@@ -72,7 +72,9 @@ class WeightedDesign(Design):
         name = given if isinstance(given, str) else what
         filled, counts = grouped_rows(frame, frequency, id=id, cluster=cluster)
         numbers = read_numbers(aligned(given, frame, what), name)[filled]
-        frame, counts = frame.iloc[filled], np.ones(len(numbers)) if counts is None else counts
+        frame, counts = (
+            (frame, np.ones(len(frame))) if counts is None else (frame.iloc[filled], counts)
+        )
         if (wrong := ~((numbers > 0) & (numbers <= (np.inf if probs is None else 1)))).any():
             expected = "positive" if probs is None else "above 0 and at most 1 (write 5% as 0.05)"
             raise ValueError(

@@ -97,6 +97,10 @@ def contrast_coding(
     terms: Sequence[Term], values: Mapping[str, Column], contrasts: Mapping[str, Any]
 ) -> Coding:
     """The full-rank coding for regression, with the names and order that statsmodels gives."""
+    if terms[:1] == [()] and all(getattr(value, "ndim", 0) == 1 for value in values.values()):
+        names = [":".join(term) or "Intercept" for term in terms]  # plain numbers need no coding
+        slices = {name: slice(j, j + 1) for j, name in enumerate(names)}
+        return Coding(tuple(names), slices, tuple(dict.fromkeys(term) for term in terms))
     # patsy needs only each factor's kind, so it is shown no rows.
     kinds = {
         code: patsy.builtins.C([], contrasts[code], levels=value.levels)

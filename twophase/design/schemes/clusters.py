@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from twophase.arrays import Array, group_means, group_sums, ratio, take_rows
-from twophase.design.schemes.scheme import PhaseOne, PhaseTwo, Scheme
+from twophase.design.schemes.scheme import PhaseOne, PhaseTwo, Scheme, Variance
 from twophase.design.strata import Strata
 
 
@@ -45,12 +45,12 @@ class SampledUnits(PhaseOne):
 
     def _totals(self, weighted: Array, draw: PhaseTwo) -> Array:
         """A cell's total is shared among its members, and the sampled add their deviations."""
-        from scipy import sparse
-
         count, sizes = len(self.stratum_of), np.bincount(self.member_cells)
         residuals = draw.residuals(weighted)
         totals = group_sums(residuals, self.units, count)
         if len(self.member_units) > len(self.units):
+            from scipy import sparse
+
             means = group_means(residuals, draw.cells, len(sizes), draw.counts)
             fractions = np.bincount(draw.cells, minlength=len(sizes)) / sizes
             shares = np.r_[fractions[self.member_cells], -draw.counts]
@@ -77,9 +77,14 @@ class SampledUnits(PhaseOne):
         ]
 
     def variance(self, weighted: Array, draw: PhaseTwo) -> Array:
-        """What is left when the draw's own variance is taken away."""
+        return self.with_phase_two(weighted, draw).phase_one
+
+    def with_phase_two(self, weighted: Array, draw: PhaseTwo) -> Variance:
+        """Phase one's is what is left when the draw's own variance is taken away."""
         deviations = self.deviations(weighted, draw)
-        return deviations.T @ deviations - draw.variance(weighted)
+        is_subsampled = len(self.member_units) > len(self.units)
+        of_draw = draw.variance(weighted) if is_subsampled else np.zeros(2 * weighted.shape[1:])
+        return Variance(deviations.T @ deviations - of_draw, of_draw)
 
     def without(self, lost: Array) -> "SampledUnits":
         return replace(self, units=self.units[~lost])

@@ -72,6 +72,9 @@ class PhaseOne:
         """Horvitz and Thompson's estimate of the sum of squares over phase one."""
         return cross_product(weighted, draw.probabilities * draw.counts)
 
+    def with_phase_two(self, weighted: Array, draw: PhaseTwo) -> Variance:
+        return Variance(self.variance(weighted, draw), draw.variance(weighted))
+
     def without(self, lost: Array) -> "PhaseOne":
         return self
 
@@ -133,8 +136,7 @@ class Scheme:
         return self.variance_of_sums((influence.T * self.weights).T)
 
     def variance_of_sums(self, weighted: Array) -> Variance:
-        phase_one = self.phase_one.variance(weighted, self.phase_two)
-        return Variance(phase_one, self.phase_two.variance(weighted))
+        return self.phase_one.with_phase_two(weighted, self.phase_two)
 
     def without(self, lost: Array, inside: Array | None = None) -> "Scheme":
         return Scheme(
