@@ -35,7 +35,7 @@ def read_constraints(hypothesis: Any, coding: Coding) -> tuple[Array, Array, lis
             f"The coefficients are {listing(coding.names, 30)}."
         ) from None
     matrix, values = constraint.coefs, constraint.constants[:, 0]
-    labels = [f"{_spelt(row, coding)} = {values[i]:g}" for i, row in enumerate(matrix)]
+    labels = [f"{_spelt(row, coding)} = {values[i] + 0:g}" for i, row in enumerate(matrix)]
     return matrix, values, labels
 
 
