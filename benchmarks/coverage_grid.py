@@ -2,7 +2,7 @@
 
 python benchmarks/coverage_grid.py [--half tuning] [--runs 1000] [--save results/coverage.csv]
 
-To add an estimator, list it in INTERVALS or TESTS.
+To add an estimator, list it in INTERVALS or TESTS. survival_coverage.py has the times to event.
 """
 
 import argparse
@@ -155,6 +155,10 @@ def coverage(study, runs, names=(*INTERVALS, *TESTS), small_sample=True):
         rows = [
             row for number in range(runs) for row in one_run(study, number, names, small_sample)
         ]
+    return summarised(study, rows)
+
+
+def summarised(study, rows):
     frame = pd.DataFrame(rows, columns=["name", "quantity", "error", "half_width", "missed"])
     groups = frame.groupby(["name", "quantity"], sort=False)
     columns = {

@@ -10,24 +10,28 @@ import mdformat
 
 ROOT = Path(__file__).parents[1]
 SECTIONS = {
-    "Designs": """TwoPhaseDesign CaseControlDesign MatchedDesign WeightedDesign SelectionModelDesign
+    "Designs": """TwoPhaseDesign CaseControlDesign MatchedDesign CaseCohortDesign
+        NestedCaseControlDesign WeightedDesign SelectionModelDesign
         Design""",
     "Models": """fit WeightedGLM PriorCorrection MaximumLikelihood Uncorrected BlendedCorrection
-        CaseControlLogit ConditionalLogit IPOversampling IPBagging Costing ModifiedSMOTE
+        CoxModel CaseControlLogit ConditionalLogit
+        IPOversampling IPBagging Costing ModifiedSMOTE
         StochasticIPOversampling
         ParametricIPBagging CorrectedClassifier""",
     "Distributions": "Distribution Normal StudentT Mixture Copula",
-    "Validation": """auc delong delong_joint performance classification roc_curve
+    "Validation": """auc delong delong_joint performance classification roc_curve concordance
         calibration_curve net_benefit cross_validate compare compare_coefficients""",
-    "Planning and reports": "allocate draw power table_one report",
+    "Planning and reports": "allocate draw draw_controls power table_one report",
     "What `fit` returns": """regression.kinds.WeightedResults regression.kinds.PriorResults
         regression.kinds.LikelihoodResults prediction.results.EnsembleResults
-        regression.ratios.OddsRatioResults prediction.results.SyntheticResults""",
+        survival.results.CoxResults regression.ratios.OddsRatioResults
+        prediction.results.SyntheticResults""",
     "What other calls return": """display.summary.Tabular inference.estimates.Estimates
         inference.estimates.Contrasts inference.joint_test.Test regression.prediction.Prediction
         metrics.auc.AUC metrics.auc.AUCTest metrics.curves.Curve metrics.curves.ROCCurve
         validation.cross_validation.CrossValidation validation.comparison.Comparison
-        planning.power.Power design.check_table.DesignCheck""",
+        planning.power.Power design.check_table.DesignCheck design.survival_curves.SurvivalCurves
+        survival.proportionality.ProportionalityTest""",
     "Errors and warnings": "OptionError FitError TwoPhaseWarning",
     "twophase.study": """study.simulate study.load study.Population study.run study.read
         study.application study.StudyResults study.Application""",

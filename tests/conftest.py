@@ -51,6 +51,12 @@ def cohort():
 
 
 @pytest.fixture
+def followed():
+    """900 simulated people with tied times, a competing event and a subcohort drawn on z."""
+    return pd.read_csv(REFERENCE / "follow_up.csv")
+
+
+@pytest.fixture
 def design(cohort):
     return tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled")
 

@@ -26,6 +26,7 @@ def people():
     frame["count"] = rng.poisson(np.exp(0.3 * frame["x"]))
     frame["cost"] = rng.gamma(4, np.exp(0.2 * frame["x"]))
     frame["risk"] = special.expit(0.7 * frame["x"] - 1.5)
+    frame["time"], frame["status"] = rng.integers(1, 9, 40), np.where(frame["y"], 1, 2 * frame["e"])
     return frame.assign(other=rng.normal(frame["y"]), w=np.repeat(list(WEIGHTS.values()), 10))
 
 
@@ -64,7 +65,17 @@ def fold_auc(design):
     return [domain.estimate(area).value]
 
 
+def cox(design, status="y"):
+    return tp.fit(f"Surv(time, {status}) ~ x + e", design, ties="breslow", event=1)
+
+
 ESTIMATORS = {
+    "Cox": coefficients("Surv(time / 3, time, y) ~ x + strata(e)", ties="breslow"),
+    "standardised risk": lambda d: cox(d).standardize("e", time=5).estimate,
+    "absolute risk": lambda d: cox(d, "status").standardize("e", time=5).estimate,
+    "incidence": lambda d: d.survival("Surv(time, status) ~ e", event=1).at([3, 6])["risk"],
+    "concordance": lambda d: tp.concordance("Surv(time, y)", "count", d).estimate,
+    "at a horizon": lambda d: tp.performance("Surv(time, y)", "risk", d, time=4.5).estimate,
     "mean": lambda d: d.mean("~ x").estimate,
     "shares": lambda d: d.mean("~ C(e)").estimate,
     "total": lambda d: d.total("~ x").estimate,
@@ -95,14 +106,14 @@ ESTIMATORS = {
 def test_influence_is_the_derivative_in_the_weights(name, monkeypatch):
     estimator, distinct = ESTIMATORS[name], people()
     rows = pd.concat([distinct] * COPIES, ignore_index=True)
-    handed_over, variance = [], Scheme.variance
+    handed_over, variance = [], Scheme.variance_of_sums
 
-    def record(scheme, influence):
-        handed_over.append(influence)
-        return variance(scheme, influence)
+    def record(scheme, weighted):
+        handed_over.append(weighted / rows[["w"]].to_numpy())
+        return variance(scheme, weighted)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Scheme, "variance", record)
+        patch.setattr(Scheme, "variance_of_sums", record)
         estimator(design_of(rows))
     influence = np.hstack(handed_over)
     if name.startswith(("mean", "shares", "total")):  # each is handed over again, for se_phase_two

@@ -5,15 +5,18 @@ from typing import TYPE_CHECKING, Any
 from twophase import datasets, study
 from twophase.checks import FitError, OptionError, TwoPhaseWarning
 from twophase.design import (
+    CaseCohortDesign,
     CaseControlDesign,
     Design,
     MatchedDesign,
+    NestedCaseControlDesign,
     SelectionModelDesign,
     TwoPhaseDesign,
     WeightedDesign,
 )
 from twophase.fit import fit
 from twophase.methods.case_control import CaseControlLogit, ConditionalLogit
+from twophase.methods.cox import CoxModel
 from twophase.methods.direct import (
     BlendedCorrection,
     MaximumLikelihood,
@@ -30,9 +33,11 @@ from twophase.methods.resampling import (
     StochasticIPOversampling,
 )
 from twophase.metrics.auc import auc, delong, delong_joint
+from twophase.metrics.concordance import concordance
 from twophase.metrics.curves import calibration_curve, net_benefit, roc_curve
 from twophase.metrics.performance import classification, performance
 from twophase.planning.allocation import allocate
+from twophase.planning.controls import draw_controls
 from twophase.planning.power import power
 from twophase.planning.sampling import draw
 from twophase.prediction.resampling import Copula, Distribution, Mixture, Normal, StudentT
@@ -48,12 +53,14 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BlendedCorrection",
+    "CaseCohortDesign",
     "CaseControlDesign",
     "CaseControlLogit",
     "ConditionalLogit",
     "Copula",
     "CorrectedClassifier",
     "Costing",
+    "CoxModel",
     "Design",
     "Distribution",
     "FitError",
@@ -63,6 +70,7 @@ __all__ = [
     "MaximumLikelihood",
     "Mixture",
     "ModifiedSMOTE",
+    "NestedCaseControlDesign",
     "Normal",
     "OptionError",
     "ParametricIPBagging",
@@ -82,11 +90,13 @@ __all__ = [
     "classification",
     "compare",
     "compare_coefficients",
+    "concordance",
     "cross_validate",
     "datasets",
     "delong",
     "delong_joint",
     "draw",
+    "draw_controls",
     "fit",
     "net_benefit",
     "performance",

@@ -2,11 +2,13 @@
 
 from typing import Any, Literal, overload
 
-from twophase.checks import choose
+from twophase.checks import OptionError, choose
 from twophase.design.base import Design, parts_of
 from twophase.fitting.results import Results
+from twophase.formula.formula import is_time_to_event
 from twophase.methods import case_control, direct, resampling
 from twophase.methods.base import Method
+from twophase.methods.cox import CoxModel
 from twophase.prediction.results import EnsembleResults
 from twophase.regression.kinds import LikelihoodResults, PriorResults, WeightedResults
 from twophase.regression.results import RegressionResults
@@ -76,7 +78,7 @@ def fit(
     Parameters
     ----------
     formula : str
-        A patsy formula, such as ``"y ~ x1*x2"``.
+        A patsy formula, such as ``"y ~ x1*x2"``. A ``Surv()`` outcome gives a `CoxModel`.
     design : Design
         How the sample was drawn.
     method : str, optional
@@ -110,6 +112,8 @@ def fit(
     bias : {"king-zeng", "firth"}
         For logistic regression by "prior" or "none": correct small-sample bias. Firth's penalty
         survives separation. "weighted" takes King and Zeng's, given one weight for each outcome.
+    ties : {"efron", "breslow"}
+        For a Cox model.
     cov_type : {"empirical", "model"}
         For logistic regression by "prior": "empirical" by default, and "model" for Firth's.
     n_estimators : int
@@ -161,4 +165,8 @@ def fit(
     >>> print(round(result.params["histology[T.unfavorable]"], 5))
     1.45836
     """
+    if is_time_to_event(formula):
+        if learner not in (None, "glm"):
+            raise OptionError("Only Cox regression takes a Surv() outcome. Leave learner= out.")
+        return CoxModel(formula, design, method=method, **options).fit()
     return model_class(method, learner, design)(formula, design, learner=learner, **options).fit()

@@ -16,6 +16,7 @@ from twophase.design.check_table import DesignCheck, check_table
 from twophase.design.descriptive import describe
 from twophase.design.parts import DesignParts
 from twophase.design.selection_bias import SelectionBias, classify
+from twophase.design.survival_curves import SurvivalCurves, survival_curves
 from twophase.display.figures import paired_bars
 from twophase.display.summary import Summary, Tabular
 from twophase.formula.formula import Formula, complete_rows
@@ -169,6 +170,33 @@ class Design(Tabular):
         error about this very cohort's total, and `se` also counts the cohort as a sample.
         """
         return describe(self._parts, variables, subset, missing, total=True, population=population)
+
+    @lists_options
+    def survival(
+        self, formula: str, *, subset: Any = None, event: Any = None, missing: str = "drop"
+    ) -> SurvivalCurves:
+        """Kaplan-Meier curves; or with competing events, cumulative incidence. R: ``svykm``.
+
+        Parameters
+        ----------
+        formula : str
+            Such as ``"Surv(time, died) ~ group"``.
+        subset, event, missing : optional
+            As in `fit`.
+
+        Returns
+        -------
+        SurvivalCurves
+
+        Examples
+        --------
+        >>> import pandas as pd, twophase as tp
+        >>> rows = pd.DataFrame({"time": [1, 2, 3, 4], "died": [1, 1, 0, 0], "w": [1, 1, 4, 4]})
+        >>> curves = tp.WeightedDesign(rows, weights="w").survival("Surv(time, died) ~ 1")
+        >>> curves.at(3)["survival"].round(2).tolist()
+        [0.8]
+        """
+        return survival_curves(self._parts, formula, subset, event, missing)
 
     def dropna(self: D, columns: str | Sequence[str]) -> D:
         """A new design in which rows that lack any of these columns count as not sampled.

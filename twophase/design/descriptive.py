@@ -10,7 +10,7 @@ from twophase.arrays import Array
 from twophase.checks import OptionError
 from twophase.data.columns import Coded, Columns
 from twophase.design.cluster_leverage import corrected_for_clusters
-from twophase.design.domain import Domain, select
+from twophase.design.domain import Domain
 from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, population_share
 from twophase.design.strata import separates
@@ -36,13 +36,13 @@ def describe(
     formula = Formula.one_sided(variables, parts.data.columns)
     if not formula.factors:
         raise ValueError('Name at least one variable, as in "~ age".')
-    columns, subgroup = formula.read(parts.data), parts.subgroup(subset)
+    columns = formula.read(parts.data)
     notes = list(parts.cautions)
     rows: dict[str, Estimate] = {}
     subsampling, counts = [], []
     for term in filter(None, formula.terms):
         own = {name: columns[name] for code in term for name in formula.factors[code].columns}
-        domain = select(parts.scheme, parts.strata, own, subgroup, missing, parts.has_population)
+        domain = parts.select(own, subset, missing)
         if not parts.is_of_one_outcome(domain):
             parts.require_population("A mean over cases and controls")
         notes += domain.notes

@@ -19,7 +19,8 @@ def unique_ids(frame: pd.DataFrame, column: str | None, what: str) -> pd.Index:
     if not ids.is_unique:
         raise ValueError(
             f"The ids {listing(ids[ids.duplicated()].unique())} are repeated in {where}. "
-            "Each person must have one row and one id: use an id column, or reset the index."
+            "Each person must have one id, and one row or else intervals of follow-up that do not "
+            "overlap. Remove the repeats; for a repeated index, reset it."
         )
     if ids.nlevels == 1 and ids.hasnans:
         raise ValueError(f"An id is missing in {where}. Fill it in, or drop the row.")

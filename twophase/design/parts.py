@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
+from twophase.checks import listing
 from twophase.data.binary import read_flag
 from twophase.data.columns import Columns
 from twophase.data.frames import aligned, column_of
 from twophase.design.balance import Balance
 from twophase.design.domain import Domain, select
+from twophase.design.intervals import Intervals
 from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme
 from twophase.design.strata import Strata
@@ -36,6 +38,15 @@ class Cohort:
         return self.weights * (np.ones(len(self.frame)) if self.counts is None else self.counts)
 
 
+class NestedSets(NamedTuple):
+    """The outcome that controls were drawn for; and each member's cohort row, set and role."""
+
+    outcome: tuple[str, ...]
+    rows: Array
+    sets: Array
+    is_case: Array
+
+
 @dataclass(frozen=True)
 class DesignParts:
     """A design's parts. Nothing may change them.
@@ -56,6 +67,10 @@ class DesignParts:
         Whether a contradiction by the cohort is an error; whether we drew the sample ourselves.
     outcome, sets : str or None
         The columns of a case-control sample that stands for no population, and of its matched sets.
+    intervals : Intervals or None
+        If people have several rows. `data` then has the last of each.
+    unreachable : str
+        Why the weights stand for only part of the cohort, if they do.
     table_rows : tuple or None
         If these parts were expanded: the grouped ones, and each person's row there.
     """
@@ -80,6 +95,9 @@ class DesignParts:
     is_random: bool = False
     outcome: str | None = None
     sets: str | None = None
+    intervals: Intervals | None = None
+    nested: NestedSets | None = None
+    unreachable: str = ""
     table_rows: "tuple[DesignParts, Array] | None" = None
 
     @property
@@ -96,6 +114,8 @@ class DesignParts:
 
     def lacks_population(self, what: str) -> str:
         """Why the design cannot give this, if it cannot."""
+        if self.unreachable:
+            return f"{what} would be biased: {self.unreachable}"
         if self.sets is not None:
             return (
                 f"{what} needs a population, which matched sets do not give. They give odds "
@@ -177,6 +197,13 @@ class DesignParts:
         return read_flag(flag, self.data)
 
     def select(self, columns: Columns, subset: Any = None, missing: str = "drop") -> Domain:
+        """The complete rows of a subgroup, with one row for each person."""
+        changing = set(self.intervals.changing if self.intervals else ()) - self.drawn_on_columns
+        if names := [name for name in columns if name in changing]:
+            raise ValueError(
+                f"{listing(names)} changes over a person's intervals, so it suits only a model of "
+                "Surv(entry, exit, status). For other analyses, keep one row for each person."
+            )
         return select(
             self.scheme, self.strata, columns, self.subgroup(subset), missing, self.has_population
         )

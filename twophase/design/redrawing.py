@@ -4,6 +4,8 @@ The controls that matter most look like cases, and a draw often misses them. The
 show where they are.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from twophase.arrays import Array, by_outcome, cross_product, ratio
@@ -28,13 +30,23 @@ def glm_influence(fit: GLMFit, domain: Domain) -> Influence:
         leverage = np.minimum(leverage, 0.5)
     if not fit.family.is_logistic or domain.units is not None:
         spread = (directions.T * (relative * np.sqrt(information))).T
-    is_binary = np.all((fit.y == 0) | (fit.y == 1)) and np.ptp(fit.y) > 0
-    share = _assisted_share(values, domain, leverage) if is_binary else 0.0
-    redrawn = _redrawn(fit, domain, leverage, share) if share else None
-    influence = Influence(values, leverage, spread, redrawn)
+    return with_redrawn_rows(Influence(values, leverage, spread), fit, domain)
+
+
+def with_redrawn_rows(influence: Influence, fit: GLMFit, domain: Domain) -> Influence:
+    """From the GLM that is the estimator, or that stands in for it. Also corrects for clusters."""
+    leverage, is_binary = np.asarray(influence.leverage), np.all((fit.y == 0) | (fit.y == 1))
+    if (
+        is_binary
+        and np.ptp(fit.y)
+        and (share := _assisted_share(influence.values, domain, leverage))
+    ):
+        influence = replace(influence, redrawn=_redrawn(fit, domain, leverage, share))
     if domain.units is None:
         return influence
-    return corrected_for_clusters(influence, fit.x, fit.weights * information, domain.units)
+    return corrected_for_clusters(
+        influence, fit.x, fit.weights * fit.moments.information, domain.units
+    )
 
 
 def _assisted_share(values: Array, domain: Domain, leverage: Array) -> float:

@@ -13,6 +13,7 @@ from twophase.data.binary import encode_event, read_flag
 from twophase.data.frames import aligned, own_rows, study_frame
 from twophase.design.base import Design, parts_of
 from twophase.design.cautions import checked, with_phase_two
+from twophase.design.intervals import people_of
 from twophase.design.labelled import for_every_stratum
 from twophase.design.measurements import join_measurements, unique_ids
 from twophase.design.parts import Cohort, DesignParts
@@ -51,7 +52,7 @@ class TwoPhaseDesign(Design):
     frequency : str or array, optional
         How many people each row stands for, as in a published table.
     id : str, optional
-        A column of ids, which must not repeat.
+        A column of ids, which must not repeat, except over a person's intervals of follow-up.
     phase_two : str or list of str, optional
         Columns that are valid only in the sample. Their other values are never read.
     check : bool
@@ -97,6 +98,14 @@ class TwoPhaseDesign(Design):
         if cluster is not None and (counts is not None or is_case_control):
             raise OptionError("cluster= needs the whole cohort, with subset=, and no outcome=.")
         frame = survey.data if survey else study_frame(data, is_cohort=counts is None)
+        whole, (frame, intervals) = frame, people_of(frame, id)
+        if intervals and subset is not None and not isinstance(subset, str):
+            subset = (
+                aligned(subset, whole, "subset")
+                .groupby(whole[id].to_numpy())
+                .last()[frame[id]]
+                .to_numpy()
+            )
         filled, people = grouped_rows(frame, frequency, id=id, cluster=cluster)
         if people is not None and subset is not None and not isinstance(subset, str):
             subset = aligned(subset, frame, "subset").iloc[filled]
@@ -117,7 +126,7 @@ class TwoPhaseDesign(Design):
             one, together = stratify(frame, None)
             parts = _with_units(parts, one, *read_clusters(frame, cluster, one, together), True)
         parts = replace(parts, scheme=replace(parts.scheme, small_sample=small_sample))
-        self._parts = checked(parts, id, check, phase_two)
+        self._parts = checked(replace(parts, intervals=intervals), id, check, phase_two)
 
     @property
     def id_column(self) -> str | None:

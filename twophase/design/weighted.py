@@ -11,6 +11,7 @@ from twophase.data.columns import read_numbers
 from twophase.data.frames import aligned, study_frame
 from twophase.design.base import Design
 from twophase.design.cautions import checked
+from twophase.design.intervals import people_of
 from twophase.design.parts import DesignParts
 from twophase.design.rows import grouped_rows, read_clusters
 from twophase.design.schemes.clusters import SampledUnits
@@ -39,7 +40,7 @@ class WeightedDesign(Design):
         Estimate for this very population, from which each stratum's rows were drawn without
         replacement at one rate. By default the population is taken as unlimited.
     id : str, optional
-        A column of ids, which must not repeat.
+        A column of ids, which must not repeat, except over a person's intervals of follow-up.
     small_sample : bool
         False gives R's first-order variances and degrees of freedom, to repeat an analysis.
 
@@ -70,8 +71,11 @@ class WeightedDesign(Design):
         frame = study_frame(sample, "sample")
         what, given = ("weights", weights) if probs is None else ("probs", probs)
         name = given if isinstance(given, str) else what
+        values, (people, intervals) = aligned(given, frame, what), people_of(frame, id)
+        if intervals:
+            frame, values = people, values.groupby(frame[id].to_numpy()).last()[people[id]]
         filled, counts = grouped_rows(frame, frequency, id=id, cluster=cluster)
-        numbers = read_numbers(aligned(given, frame, what), name)[filled]
+        numbers = read_numbers(values, name)[filled]
         frame, counts = (
             (frame, np.ones(len(frame))) if counts is None else (frame.iloc[filled], counts)
         )
@@ -124,5 +128,6 @@ class WeightedDesign(Design):
             has_totals=bool(inverse.min() >= 1),
             notes=(note,),
             cautions=tuple(cautions),
+            intervals=intervals,
         )
         self._parts = checked(parts, id)

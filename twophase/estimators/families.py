@@ -67,6 +67,26 @@ class Logistic:
         """A binary outcome is checked when it is encoded."""
 
 
+class AtLeastOne(Logistic):
+    """The chance of an event, where the linear predictor is the log of the cumulative hazard."""
+
+    link_name, is_logistic = "CLogLog", False
+
+    def mean(self, eta: Array) -> Array:
+        return -np.expm1(-np.exp(np.minimum(eta, 6)))
+
+    def link(self, mean: Any) -> Any:
+        with np.errstate(divide="ignore"):
+            return np.log(-np.log1p(-mean))
+
+    def slope(self, eta: Array) -> Array:
+        return np.exp(eta - np.exp(np.minimum(eta, 6)))
+
+    def moments(self, y: Array, eta: Array) -> Moments:
+        hazard, mean = np.exp(eta), self.mean(eta)
+        return Moments(mean, (y - mean) * hazard / mean, hazard**2 * (1 - mean) / mean)
+
+
 class Family(Logistic):
     """Any other of statsmodels' families and links."""
 

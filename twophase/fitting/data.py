@@ -8,6 +8,7 @@ import numpy as np
 
 from twophase.arrays import Array, ratio, renumber, rows_by_group, take_rows
 from twophase.data.columns import Columns, take
+from twophase.data.follow_up import FollowUp
 from twophase.design.schemes.stratified import reweight_for_losses
 from twophase.design.strata import Strata
 from twophase.formula.encoder import Encoder
@@ -47,6 +48,8 @@ class ModelData(ModelMatrix):
     is_binary: bool
     counts: Array  # of the people in each row; only regressions meet grouped rows
     units: Array | None = None  # each row's cluster
+    follow_up: FollowUp | None = None  # of a time to event, whose indicator is y
+    owners: Array | None = None  # each row's person, if rows are intervals
 
     @property
     def masses(self) -> Array:
@@ -79,7 +82,14 @@ class ModelData(ModelMatrix):
             "counts": self.counts[rows],
         }
         units = None if self.units is None else self.units[rows]
-        return replace(self, **matrix, **sampling, y=self.y[rows], units=units)
+        return replace(
+            self,
+            **matrix,
+            **sampling,
+            y=self.y[rows],
+            units=units,
+            follow_up=None if self.follow_up is None else self.follow_up[rows],
+        )
 
     def folds(self, count: int, rng: np.random.Generator, *, spread_ties: bool = False) -> Array:
         """Each row's fold, dealt in turn within each group, and so within each class too.

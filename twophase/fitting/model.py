@@ -92,12 +92,20 @@ class Model:
             if given is not None:
                 text, parts = _with_offset(text, parts, kind, given)
         parsed, outcome = Formula.two_sided(text, parts.data.columns)
-        columns = parsed.read(parts.data)
-        self.parts, self.domain = parts, parts.select(columns, subset, missing)
-        columns, size = fitted_rows(columns, self.domain.rows), len(self.domain)
-        self.cautions = parts.cautions
+        self.parts, self.cautions = parts, parts.cautions
         if self.is_corrected:
             self.cautions += require_sound_for(parts, outcome.columns)
+        self._read(parsed, indicators, subset, event, missing)
+
+    def _read(
+        self, parsed: Formula, indicators: bool, subset: Any, event: Any, missing: str
+    ) -> None:
+        """Set `domain`, `response` and `data`."""
+        parts, family, outcome = self.parts, self.family, parsed.outcome
+        assert outcome
+        columns = parsed.read(parts.data)
+        self.domain = parts.select(columns, subset, missing)
+        columns, size = fitted_rows(columns, self.domain.rows), len(self.domain)
         amounts = {e.column for e in parsed.factors.values() if e.column and not e.is_marked}
         for message in filter(None, (suspected_code(columns[n], n) for n in sorted(amounts))):
             warn(message)
@@ -110,7 +118,9 @@ class Model:
         family.check_range(y, outcome.name)
         encoder = Encoder(parsed, columns, size, indicators=indicators)
         if not encoder.coding.names:
-            raise ValueError(f"The formula {text!r} has no predictor for this learner to use.")
+            raise ValueError(
+                f"The formula {parsed.text!r} has no predictor for this learner to use."
+            )
         matrix = ModelMatrix.of(encoder, {name: columns[name] for name in parsed.predictors}, size)
         sampling = self.domain.weights, self.domain.cells, parts.strata
         self.data = ModelData(
@@ -237,6 +247,8 @@ class Model:
             cells=none,
             counts=none,
             units=None,
+            follow_up=None,
+            owners=None,
         )
         return model
 

@@ -15,7 +15,7 @@ from twophase.fitting.folds import Predictor
 from twophase.fitting.importance import permutation_importance
 from twophase.fitting.model import Model
 from twophase.fitting.overlap import shares_labelled_rows
-from twophase.formula.response import BinaryResponse
+from twophase.formula.response import BinaryResponse, SurvivalResponse
 from twophase.inference.estimates import Estimates
 from twophase.metrics.scored import IN_SAMPLE
 
@@ -75,7 +75,11 @@ class Results(Tabular):
         if complete.any():
             risks[complete] = predict(matrix)
         predicted = pd.Series(risks, index, name="risk" if self.model.data.is_binary else "mean")
-        is_frame = isinstance(frame, pd.DataFrame) and self.model.has_rows
+        is_frame = (
+            isinstance(frame, pd.DataFrame)
+            and self.model.has_rows
+            and self.model.data.owners is None
+        )
         if frame is None or (is_frame and shares_labelled_rows(self.model, frame)):
             predicted.attrs[IN_SAMPLE] = len(index)
         return predicted
@@ -135,7 +139,7 @@ class Results(Tabular):
         if data.is_binary:
             rows += f", with {counted(int(data.y @ data.counts), 'event')}"
         offsets = [each.code.removeprefix("offset(")[:-1] for each in data.encoder.formula.offsets]
-        has_event = isinstance(model.response, BinaryResponse)
+        has_event = isinstance(model.response, BinaryResponse | SurvivalResponse)
         assumption = model.assumption
         if model.domain.lost or "Dropped" in dict(model.parts.facts):
             assumption = assumption.removeprefix("only ")

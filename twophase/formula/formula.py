@@ -1,5 +1,6 @@
 """A formula bound to a frame's columns, and the reading of those columns."""
 
+import ast
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -25,15 +26,29 @@ class Formula:
         frame = caller()[0]
         scope = {**frame.f_globals, **frame.f_locals}
         self.text, self.is_weighted = text, False
-        self.outcome = Expression(syntax.outcome, available, scope) if syntax.outcome else None
+        self.times = [
+            Expression(part, available, scope) for part in _arguments(syntax.outcome, "Surv")
+        ]
+        if self.times and len(self.times) not in (2, 3):
+            raise ValueError("Write Surv(time, status), or Surv(entry, exit, status).")
+        self.outcome = (
+            Expression(syntax.outcome, available, scope | {"Surv": tuple} if self.times else scope)
+            if syntax.outcome
+            else None
+        )
+        baselines = [
+            t for t in syntax.terms if self.times and len(t) == 1 and t[0].startswith("strata(")
+        ]
+        parts = [part for (code,) in baselines for part in _arguments(code, "strata")]
+        self.baselines = [Expression(part, available, scope) for part in parts]
         offsets = [t for t in syntax.terms if len(t) == 1 and t[0].startswith("offset(")]
         self.offsets = [Expression(code, available, scope) for (code,) in offsets]
-        self.terms = [term for term in syntax.terms if term not in offsets]
+        self.terms = [term for term in syntax.terms if term not in offsets + baselines]
         codes = dict.fromkeys(code for term in self.terms for code in term)
         self.factors = {code: Expression(code, available, scope) for code in codes}
-        self.predictors = _columns_of([*self.factors.values(), *self.offsets])
+        self.predictors = _columns_of([*self.factors.values(), *self.offsets, *self.baselines])
         outcome = [self.outcome] if self.outcome else []
-        self.expressions = [*outcome, *self.factors.values(), *self.offsets]
+        self.expressions = [*outcome, *self.factors.values(), *self.offsets, *self.baselines]
         self.columns = _columns_of(self.expressions)
 
     @classmethod
@@ -75,7 +90,9 @@ class Formula:
 
     def read(self, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Columns:
         """The columns that the formula uses, checked, with their missing values still in."""
-        unmarked = _columns_of(e for e in self.expressions if not e.is_marked)
+        unmarked = _columns_of(
+            e for e in self.expressions if not e.is_marked and e not in self.baselines
+        )
         is_marked = {e.column: e.is_marked for e in self.factors.values()}
         columns = {}
         for name in self.columns if names is None else names:
@@ -86,6 +103,19 @@ class Formula:
                 refuse_identifier(values, name, "a factor")
             columns[name] = read_column(values, name, as_factor=name not in unmarked)
         return columns
+
+
+def _arguments(code: str | None, function: str) -> list[str]:
+    if not (code or "").startswith(f"{function}("):
+        return []
+    call = ast.parse(str(code), mode="eval").body
+    if not isinstance(call, ast.Call) or call.keywords:
+        raise ValueError(f"Write {function}() with its columns alone, and no names or options.")
+    return [ast.unparse(argument) for argument in call.args]
+
+
+def is_time_to_event(text: Any) -> bool:
+    return isinstance(text, str) and text.lstrip().startswith("Surv(")
 
 
 def quoted(name: Any) -> str:

@@ -99,8 +99,8 @@ R_SPELLINGS = {
     "c": "a list, as in [1, 2]",
     "interaction": "a:b",
     "cbind": "a row for each outcome, with frequency= in the design",
-    "strata": "sets= in a MatchedDesign, for conditional logistic regression",
-    "Surv": "a binary outcome; time-to-event models are not supported",
+    "strata": "it as a term of a Surv() model; or sets= in a MatchedDesign",
+    "Surv": "it as the whole outcome, as in Surv(time, died) ~ x",
 }
 
 

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import listing
 from twophase.data.binary import encode_event, require_both_classes
 from twophase.data.columns import Columns, as_numbers, code, recode
+from twophase.data.follow_up import EVENT, FollowUp, checked_follow_up, read_status
 from twophase.formula.encoder import evaluate, population_values
 from twophase.formula.expression import Expression
 from twophase.formula.formula import Formula
@@ -49,12 +51,43 @@ class BinaryResponse(Response):
         return recode(values, (self.other, self.event), self.name).codes.astype(float)
 
 
+@dataclass(frozen=True)
+class SurvivalResponse(Response):
+    """A time to the event that `status` labels `event`."""
+
+    status: str
+    event: Any
+
+    @property
+    def description(self) -> str:
+        return f"{self.status} = {self.event}"
+
+
+def read_follow_up(
+    formula: Formula, columns: Columns, event: Any, index: pd.Index
+) -> tuple[SurvivalResponse, FollowUp]:
+    """Of complete rows, whose labels are `index`."""
+    *times, status = formula.times
+    assert formula.outcome
+    statuses, label = read_status(code(evaluate(status, columns)[0]), status.name, event)
+    if not (statuses == EVENT).any():
+        raise ValueError(
+            f"{status.name!r} has no event in the rows used. Check the subset and event=."
+        )
+    values = {time.name: as_numbers(evaluate(time, columns)[0], time.name) for time in times}
+    return SurvivalResponse(formula.outcome, status.name, label), checked_follow_up(
+        values, statuses, index
+    )
+
+
 def read_response(
     formula: Formula, columns: Columns, is_binary: bool, event: Any
 ) -> tuple[Response, Array]:
     """The outcome of the fitted rows. Naming an `event` makes it binary."""
     expression = formula.outcome
     assert expression
+    if formula.times:
+        raise ValueError("A Surv() outcome is for a Cox model: fit() with no learner or family.")
     values = population_values(formula, expression, columns)
     if getattr(values, "ndim", 1) > 1:
         raise ValueError(f"The outcome {expression.code!r} must be one column.")

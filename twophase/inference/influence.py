@@ -1,6 +1,6 @@
 """What an estimator tells a design about itself."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -80,6 +80,18 @@ class Influence:
         lone = [each.undetermined for each in (self, other) if each.undetermined.size]
         undetermined = np.sum(lone, axis=0) if lone else self.undetermined
         return Influence(self.values + other.values, leverage, spread, redrawn, undetermined)
+
+
+def stacked(influences: Sequence[Influence]) -> Influence:
+    """Those of several estimates side by side. All must have redrawn rows, or none."""
+    last, size = influences[-1], len(influences[-1].values)
+    redrawn = last.redrawn
+    if redrawn is not None:
+        parts = [each.redrawn.values.reshape(2, size, -1) for each in influences if each.redrawn]
+        redrawn = replace(redrawn, values=np.concatenate(parts, axis=2))
+    return Influence(
+        np.column_stack([each.values for each in influences]), last.leverage, None, redrawn
+    )
 
 
 @dataclass(frozen=True)

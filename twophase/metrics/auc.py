@@ -122,7 +122,14 @@ class AUCTest(Tabular):
 
 
 @lists_options
-def auc(y: Any, score: Any, design: Design | None = None, *, event: Any = None) -> AUC:
+def auc(
+    y: Any,
+    score: Any,
+    design: Design | None = None,
+    *,
+    event: Any = None,
+    time: float | None = None,
+) -> AUC:
     """The area under the ROC curve, with ties counting half. R: ``pROC::ci.auc``.
 
     Higher scores must mean cases; the direction is never flipped. The score is treated as
@@ -136,6 +143,8 @@ def auc(y: Any, score: Any, design: Design | None = None, *, event: Any = None) 
         Gives the population's AUC, with the design's variance.
     event : optional
         The label of a case, where that is unclear.
+    time : float, optional
+        With ``y="Surv(time, died)"``: the horizon. `design` may then be a plain frame.
 
     Returns
     -------
@@ -151,7 +160,7 @@ def auc(y: Any, score: Any, design: Design | None = None, *, event: Any = None) 
     >>> round(tp.auc([0, 0, 0, 1, 1, 1], [1, 2, 3, 2, 4, 5]).estimate, 4)
     0.8333
     """
-    scored, (values,) = read_scored(y, {"score": score}, design, event)
+    scored, (values,) = read_scored(y, {"score": score}, design, event, time)
     return AUC.of(scored, scored.auc(values))
 
 
@@ -172,6 +181,7 @@ def delong(
     alternative: str = "two-sided",
     *,
     event: Any = None,
+    time: float | None = None,
     y_b: Any = None,
     design_b: Design | None = None,
 ) -> AUCTest:
@@ -207,9 +217,14 @@ def delong(
     if y_b is None:
         if design_b is not None:
             raise OptionError("design_b= is for an unpaired test, which also needs y_b=.")
-        scored, scores = read_scored(y, {"score_a": score_a, "score_b": score_b}, design, event)
+        scored, scores = read_scored(
+            y, {"score_a": score_a, "score_b": score_b}, design, event, time
+        )
         return paired_test(scored, scored.auc(scores[0]), scored.auc(scores[1]), alternative)
-    a, b = auc(y, score_a, design, event=event), auc(y_b, score_b, design_b, event=event)
+    a, b = (
+        auc(y, score_a, design, event=event, time=time),
+        auc(y_b, score_b, design_b, event=event, time=time),
+    )
     variance = a.se**2 + b.se**2
     # Welch's degrees of freedom, as in pROC.
     spread = sum(each.se**4 / np.fmin(each.df, each.nobs - 1) for each in (a, b))
@@ -221,7 +236,14 @@ def delong(
 
 
 @lists_options
-def delong_joint(y: Any, scores: Any, design: Design | None = None, *, event: Any = None) -> Test:
+def delong_joint(
+    y: Any,
+    scores: Any,
+    design: Design | None = None,
+    *,
+    event: Any = None,
+    time: float | None = None,
+) -> Test:
     """Test that several scores of the same rows all have the same AUC.
 
     Parameters
@@ -245,7 +267,7 @@ def delong_joint(y: Any, scores: Any, design: Design | None = None, *, event: An
     named = {f"score {name}": values for name, values in pairs}
     if len(named) < 2:
         raise OptionError("The joint test needs at least two scores.")
-    scored, values = read_scored(y, named, design, event)
+    scored, values = read_scored(y, named, design, event, time)
     areas = [scored.auc(each) for each in values]
     differences = [area - areas[0] for area in areas[1:]]
     gaps = np.array([each.estimate for each in differences])

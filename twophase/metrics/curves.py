@@ -120,7 +120,14 @@ POINTS: Mapping[str, Any] = {
 
 
 @lists_options
-def roc_curve(y: Any, score: Any, design: Design | None = None, *, event: Any = None) -> ROCCurve:
+def roc_curve(
+    y: Any,
+    score: Any,
+    design: Design | None = None,
+    *,
+    event: Any = None,
+    time: float | None = None,
+) -> ROCCurve:
     """The ROC curve. Arguments are as in `auc`.
 
     Returns
@@ -133,13 +140,19 @@ def roc_curve(y: Any, score: Any, design: Design | None = None, *, event: Any = 
     >>> tp.roc_curve([0, 0, 1, 1], [1, 3, 2, 4]).to_frame()["sensitivity"].tolist()
     [0.0, 0.5, 0.5, 1.0, 1.0]
     """
-    scored, (values,) = read_scored(y, {"score": score}, design, event)
+    scored, (values,) = read_scored(y, {"score": score}, design, event, time)
     return ROCCurve("roc", roc_points(scored, values), scored, values)
 
 
 @lists_options
 def calibration_curve(
-    y: Any, risk: Any, design: Design | None = None, *, bins: int = 10, event: Any = None
+    y: Any,
+    risk: Any,
+    design: Design | None = None,
+    *,
+    bins: int = 10,
+    event: Any = None,
+    time: float | None = None,
 ) -> Curve:
     """Observed against predicted risk, in `bins` groups of equal population share.
 
@@ -156,7 +169,7 @@ def calibration_curve(
     >>> curve.to_frame()["observed"].round(2).tolist()
     [0.33, 0.67]
     """
-    scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time)
     points = calibration_points(scored, values, whole_number("bins", bins))
     return Curve("calibration", points, scored)
 
@@ -169,6 +182,7 @@ def net_benefit(
     *,
     thresholds: Sequence[float] | None = None,
     event: Any = None,
+    time: float | None = None,
 ) -> Curve:
     """The decision curve: the net benefit of treating where ``risk >= threshold``.
 
@@ -190,5 +204,5 @@ def net_benefit(
     >>> curve.to_frame()["net_benefit"].tolist()
     [0.25]
     """
-    scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time)
     return Curve("decision", decision_points(scored, values, thresholds), scored)

@@ -107,7 +107,9 @@ def metric_table(title: str, scored: ScoredRows, metrics: dict[str, Linearised])
 
 
 @lists_options
-def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any = None) -> Estimates:
+def performance(
+    y: Any, risk: Any, design: Design | None = None, *, event: Any = None, time: float | None = None
+) -> Estimates:
     """The AUC, Brier score, observed/expected ratio, and calibration intercept and slope.
 
     The intercept is fitted with the slope held at 1. For both, a risk of exactly 0 or 1 is moved
@@ -124,14 +126,20 @@ def performance(y: Any, risk: Any, design: Design | None = None, *, event: Any =
     >>> print(round(table.estimate["observed/expected"], 3))
     1.0
     """
-    scored, (values,) = read_scored(y, {"risk": risk}, design, event)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time)
     scored.require_prevalence()
     return metric_table("Performance of the risks", scored, risk_metrics(scored, values))
 
 
 @lists_options
 def classification(
-    y: Any, score: Any, design: Design | None = None, *, threshold: float, event: Any = None
+    y: Any,
+    score: Any,
+    design: Design | None = None,
+    *,
+    threshold: float,
+    event: Any = None,
+    time: float | None = None,
 ) -> Estimates:
     """Sensitivity, specificity and predictive values of calling ``score >= threshold`` a case.
 
@@ -150,7 +158,7 @@ def classification(
     """
     if np.ndim(threshold) or np.isnan(threshold):
         raise OptionError(f"threshold must be one number, not {threshold!r}.")
-    scored, (values,) = read_scored(y, {"score": score}, design, event)
+    scored, (values,) = read_scored(y, {"score": score}, design, event, time)
     case, called = scored.is_case, scored.condition(values >= threshold)
     metrics = {
         "sensitivity": scored.share(called, case),

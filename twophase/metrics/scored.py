@@ -1,7 +1,7 @@
 """An outcome and scores, checked and lined up, with or without a design."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,20 +9,25 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import counted, listing, warn
+from twophase.checks import OptionError, counted, listing, warn
 from twophase.data.binary import encode_event
 from twophase.data.columns import read_levels, read_numbers
-from twophase.data.frames import aligned, as_series
+from twophase.data.follow_up import FollowUp
+from twophase.data.frames import aligned, as_series, study_frame
 from twophase.design.base import Design, parts_of
 from twophase.design.cautions import require_sound_for
 from twophase.design.domain import Domain
 from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, linearised_share, population_share
 from twophase.design.strata import separates
+from twophase.design.weighted import WeightedDesign
+from twophase.formula.formula import Formula, fitted_rows, is_time_to_event
+from twophase.formula.response import read_follow_up
 from twophase.inference.covariance import Covariance
 from twophase.inference.estimates import Estimate, Estimates
 from twophase.inference.influence import Influence, Linearised
 from twophase.inference.proportions import Proportion
+from twophase.metrics.horizon import at_horizon
 from twophase.metrics.ranking import linearised_auc
 
 IN_SAMPLE = "twophase_in_sample"  # in the attrs of predictions that include training rows
@@ -37,13 +42,36 @@ class ScoredRows:
     description: str = "none: the rows are taken as a simple random sample"
     notes: tuple[str, ...] = ()
     no_prevalence: str = ""  # the error for what needs one, if the design has none
+    known: Any = field(default_factory=lambda: slice(None))  # the rows not censored by a horizon
+
+    @classmethod
+    def by_time(
+        cls,
+        follow_up: FollowUp,
+        time: Any,
+        domain: Domain,
+        parts: DesignParts,
+        notes: tuple[str, ...],
+    ) -> "ScoredRows":
+        parts.require_population("Judging risks over time")
+        reweighted, known, y = at_horizon(domain, follow_up, time)
+        note = (
+            f"The outcome is the event by time {time:g}. Weights make up for the "
+            f"{len(domain) - len(known):,} censored before then, taking censoring as independent."
+        )
+        return cls(y, reweighted, parts.description, (*notes, note), known=known)
 
     @classmethod
     def of(
         cls, y: Array, domain: Domain, parts: DesignParts, notes: tuple[str, ...]
     ) -> "ScoredRows":
         """An AUC needs no prevalence, if cases and controls are each a random sample."""
-        if parts.sets or len(parts.strata) > 2 or not separates(domain.cells, y):
+        if (
+            parts.unreachable
+            or parts.sets
+            or len(parts.strata) > 2
+            or not separates(domain.cells, y)
+        ):
             parts.require_population("Judging scores on matched rows, or for another outcome,")
         return cls(y, domain, parts.description, notes, parts.lacks_population("This"))
 
@@ -165,10 +193,42 @@ def in_sample_notes(scores: Mapping[str, Any], has_design: bool) -> Iterator[str
             )
 
 
+def read_times(
+    outcome: str, scores: Mapping[str, Any], design: Any, event: Any
+) -> tuple[FollowUp, Domain, DesignParts, tuple[str, ...], list[Array]]:
+    """`design` may be a frame, which is then taken as a simple random sample."""
+    if design is None:
+        raise OptionError("A Surv() outcome names columns, so pass a design or a data frame.")
+    if not isinstance(design, Design):
+        design = WeightedDesign(study_frame(design), weights=np.ones(len(study_frame(design))))
+    parts = parts_of(design).expanded
+    formula, notes = (
+        Formula(f"{outcome} ~ 1", parts.data.columns),
+        tuple(in_sample_notes(scores, True)),
+    )
+    for note in notes:
+        warn(note)
+    values = {name: _score(parts.values(each, name), name) for name, each in scores.items()}
+    columns = formula.read(parts.data)
+    domain = parts.select(columns | values)
+    event = parts.event_of(formula.times[-1].column, event)
+    follow_up = read_follow_up(
+        formula, fitted_rows(columns, domain.rows), event, parts.data.index[domain.rows]
+    )[1]
+    notes = (*notes, *parts.cautions, *require_sound_for(parts, formula.columns), *domain.notes)
+    return follow_up, domain, parts, notes, [each[domain.rows] for each in values.values()]
+
+
 def read_scored(
-    y: Any, scores: Mapping[str, Any], design: Design | None, event: Any
+    y: Any, scores: Mapping[str, Any], design: Design | None, event: Any, time: Any = None
 ) -> tuple[ScoredRows, list[Array]]:
     """Keep the rows on which the outcome and every score are known."""
+    if is_time_to_event(y):
+        follow_up, domain, parts, notes, values = read_times(y, scores, design, event)
+        scored = ScoredRows.by_time(follow_up, time, domain, parts, notes)
+        return scored, [each[scored.known] for each in values]
+    if time is not None:
+        raise OptionError('time= is for an outcome such as "Surv(time, died)".')
     given = {"y": y} | {"the score y" if name == "y" else name: v for name, v in scores.items()}
     if design is not None:
         parts = parts_of(design).expanded

@@ -117,7 +117,7 @@ def allocate(
         A coefficient of `formula`; several, to minimise the sum of their variances; or "auc"
         for its AUC. Without a formula, a column's mean.
     formula : str, optional
-        A logistic model. It is fitted to the pilot, or else to the cohort, with phase-one
+        A logistic or Cox model. It is fitted to the pilot, or else to the cohort, with phase-one
         proxies in place of what is not yet measured.
     pilot : Design, optional
         A measured first wave.

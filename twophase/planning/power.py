@@ -18,10 +18,12 @@ from twophase.checks import (
 )
 from twophase.display import figures
 from twophase.display.summary import Summary, Tabular
+from twophase.formula.formula import is_time_to_event
 from twophase.inference.intervals import critical_value, upper_tail
 from twophase.parallel import Workers, random_stream
 from twophase.planning.allocation import ALLOCATIONS, allocation
 from twophase.planning.case_control import CaseControlStudies
+from twophase.planning.cox_simulation import CoxSimulation
 from twophase.planning.frame import SamplingFrame
 from twophase.planning.sampling import read_allocation
 from twophase.planning.simulation import Candidate, Simulation
@@ -116,7 +118,8 @@ def power(
     n : int or list of int
         Candidate sizes of phase two.
     formula, target : str
-        A logistic model, and the name of its coefficient of interest.
+        A logistic or Cox model, and the name of its coefficient of interest. For a Cox model,
+        case-cohort and nested samples of the same sizes are shown too.
     odds_ratio, exposed : float
         Without a cohort: the effect to detect, and the share of controls who are exposed.
     cases, controls : int or list of int
@@ -168,8 +171,12 @@ def power(
         )
     frame = SamplingFrame.of(cohort, strata)
     model = cohort_model(formula, frame.rows, event, strata)
+    kind, z = (
+        CoxSimulation if is_time_to_event(formula) else Simulation,
+        target_influence(model, target)[:, 0],
+    )
     names = model.exog_names
-    simulation = Simulation(frame, model, choose("target", target, names), seed, small_sample)
+    simulation = kind(frame, model, choose("target", target, names), seed, small_sample)
     split, truth = simulation.by_outcome, simulation.truth
     lacks_offsets = split is None or ("prior" in methods and split.table.lacks_class.any())
     if lacks_offsets and set(methods) != {"weighted"}:
@@ -177,7 +184,6 @@ def power(
             "'prior' and 'ml' need the outcome among the strata, and 'prior' needs cases and "
             "controls in every stratum."
         )
-    z = target_influence(model, target)[:, 0]
     plans = _plans(frame, n, allocations, z)
     if split is not None and "ml" in methods and small_sample:
         for planned in plans.values():
@@ -185,6 +191,10 @@ def power(
     candidates = [
         Candidate(name, m, size, plans[name, size]) for m in methods for name, size in plans
     ]
+    if isinstance(simulation, CoxSimulation):
+        if methods != ["weighted"]:
+            raise OptionError("A Cox model has only methods='weighted'.")
+        candidates += simulation.of_all_cases(sorted({size for _, size in plans}))
     candidates += [
         Candidate("simple random", "unweighted", s) for s in sorted({s for _, s in plans})
     ]

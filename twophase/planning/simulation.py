@@ -15,7 +15,7 @@ from twophase.estimators.prior import OutcomeTable
 from twophase.fitting.model import Model
 from twophase.parallel import random_stream
 from twophase.planning.frame import SamplingFrame
-from twophase.regression.estimator import Estimator, Unweighted
+from twophase.regression.estimator import Estimator, Solution, Unweighted
 from twophase.regression.likelihood import Semiparametric
 from twophase.regression.offsets import StratumOffsets
 from twophase.regression.outcome_strata import outcome_strata
@@ -43,7 +43,7 @@ class Simulation:
     def __init__(
         self, frame: SamplingFrame, model: Model, target: str, seed: int, small_sample: bool
     ) -> None:
-        census = Unweighted().checked_solution(model)
+        census = self._census_estimator().checked_solution(model)
         if census.separation:
             raise ValueError("The formula has separation even in the whole cohort. Merge levels.")
         self.sizes, self.seed, self.by_outcome = frame.sizes, seed, outcome_strata(model)
@@ -55,6 +55,9 @@ class Simulation:
             np.concatenate(frame.members),
             np.cumsum(self.sizes) - self.sizes,
         )
+
+    def _census_estimator(self) -> Estimator:
+        return Unweighted()
 
     def _draw(self, candidate: Candidate, rng: np.random.Generator) -> tuple[Estimator, Domain]:
         """Sampling a resampled cohort without replacement is sampling this one with it."""
@@ -93,10 +96,16 @@ class Simulation:
         is_determined = np.vdot(glm.bread, glm.information) > len(self._start) - 0.5
         if solution.separation or not (glm.converged and is_determined):
             raise FitError("A coefficient has no finite estimate.")
+        return self._row(estimator, solution, domain)
+
+    def _row(self, estimator: Estimator, solution: Solution, domain: Domain) -> list[float]:
         covariance = estimator.covariance(solution, domain)
         row = self.contrast[None]
         found = row @ solution.params, covariance.errors(row), covariance.df(row)
         return np.hstack(found).tolist()
+
+    def _one_study(self, candidate: Candidate, rng: np.random.Generator) -> list[float]:
+        return self._estimate(*self._draw(candidate, rng))
 
     def run(self, task: tuple[Candidate, range]) -> Array:
         """Each repetition's estimate, standard error and df; NaN for a failed fit."""
@@ -104,7 +113,7 @@ class Simulation:
         rng, results = random_stream(self.seed, repetitions.start), []
         for _ in repetitions:
             try:
-                results.append(self._estimate(*self._draw(candidate, rng)))
+                results.append(self._one_study(candidate, rng))
             except FitError:
                 results.append([np.nan] * 3)
         return np.array(results)

@@ -16,26 +16,37 @@ from twophase.design.two_phase import TwoPhaseDesign
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
 from twophase.fitting.model import Model
-from twophase.formula.formula import Formula, require_complete
+from twophase.formula.formula import Formula, is_time_to_event, require_complete
 from twophase.metrics.ranking import auc_influence
 from twophase.parallel import random_stream
 from twophase.planning.frame import SamplingFrame
+from twophase.survival.estimator import Cox
+from twophase.survival.model import SurvivalModel
 
 _IMPUTATIONS = 10
 
 
 def cohort_model(formula: str, rows: pd.DataFrame, event: Any, strata: Any = None) -> Model:
-    """A logistic model, were everyone measured."""
+    """A logistic or Cox model, were everyone measured."""
     columns = Formula.two_sided(formula, rows.columns)[0].read(rows)
     require_complete(columns, "planning needs it, or a proxy or random imputation, for everyone")
     everyone = TwoPhaseDesign(rows, strata, subset=np.ones(len(rows), dtype=bool), check=False)
-    return Model(formula, everyone, LOGISTIC, event=event)
+    return _model(formula, everyone, event)
+
+
+def _model(formula: str, design: Design, event: Any) -> Model:
+    kind = SurvivalModel if is_time_to_event(formula) else Model
+    return kind(formula, design, LOGISTIC, event=event, by_person=True)
 
 
 def target_influence(model: Model, target: Any) -> Array:
     """A column for each target."""
-    names, data = model.exog_names, model.data
+    basis, names, data = model.basis, model.exog_names, model.data
     targets = [target] if isinstance(target, str) else list(target)
+    if isinstance(model, SurvivalModel):
+        solution = Cox().checked_solution(model)
+        rows = [names.index(choose("target", each, names)) for each in targets]
+        return solution.by_person(solution.scores) @ solution.bread @ basis.transform[rows].T
     fit = fit_glm(model.basis.x, data.y, data.weights, offset=data.offset)
     if targets == ["auc"]:
         return auc_influence(data.y == 1, fit.eta.round(12), data.weights)[1][:, None]
@@ -112,9 +123,7 @@ def stratum_spreads(
         require_complete({target: values}, "without a pilot the target must be known for everyone")
         spreads = cohort_spreads(frame, values)
     elif pilot is not None and impute is None:
-        spreads = _from_pilot(
-            frame, Model(formula, pilot, LOGISTIC, event=event, by_person=True), target
-        )
+        spreads = _from_pilot(frame, _model(formula, pilot, event), target)
     else:
         cohorts = [frame.rows] if impute is None else _completed(frame, pilot, impute, seed)
         influences = (target_influence(cohort_model(formula, c, event), target) for c in cohorts)

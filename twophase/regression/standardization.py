@@ -6,14 +6,22 @@ import numpy as np
 
 from twophase.checks import OptionError, listing, suggestion, warn
 from twophase.data.columns import Coded, Column, code, recode
+from twophase.fitting.data import ModelData
 from twophase.fitting.model import Model
 from twophase.inference.estimates import Estimate, LevelsAndContrasts, with_limits_of_parts
 from twophase.inference.influence import Linearised, weighted_mean
 from twophase.regression.estimator import Estimator, Solution
 
 
-def _settings(column: Column, exposure: str, values: Any) -> tuple[list[Any], Column]:
+def exposure_settings(data: ModelData, exposure: str, values: Any) -> tuple[list[Any], Column]:
     """The labels of the values to set, and the values in the column's own coding."""
+    if exposure not in data.columns:
+        raise ValueError(
+            f"{exposure!r} is not a predictor.{suggestion(exposure, data.columns)} The formula "
+            f"uses {listing(data.columns, 20)}."
+        )
+    data.encoder.require_rowwise()
+    column = data.columns[exposure]
     if values is None:
         values = code(column).levels
         if len(values) > 12 and not isinstance(column, Coded):
@@ -50,18 +58,12 @@ class Standardization:
         """
         self.model.require_rows()
         model, data, solution = self.model, self.model.data, self.solution
-        if exposure not in data.columns:
-            raise ValueError(
-                f"{exposure!r} is not a predictor.{suggestion(exposure, data.columns)} The formula "
-                f"uses {listing(data.columns, 20)}."
-            )
-        data.encoder.require_rowwise()
-        labels, settings = _settings(data.columns[exposure], exposure, values)
+        labels, settings = exposure_settings(data, exposure, values)
         is_risk = np.isin(data.y, (0, 1)).all()
         noun, scale = ("risk", "logit") if is_risk else ("mean", "plain")
         coefficient_influence, notes = (
             self.estimator.influence(solution, model.domain),
-            [*model.cautions],
+            [],
         )
 
         def risk_at(position: int) -> Linearised:
@@ -85,21 +87,28 @@ class Standardization:
                 mean.estimate, mean.influence + coefficient_influence @ gradient, scale
             )
 
-        def estimate(linearised: Linearised) -> Estimate:
-            return model.domain.estimate(linearised, len(solution.params))
-
         risks = [risk_at(position) for position in range(len(labels))]
-        levels = [estimate(risk) for risk in risks]
-        estimates = {f"{noun}, {exposure}={n}": e for n, e in zip(labels, levels, strict=True)}
-        for label, risk, level in zip(labels[1:], risks[1:], levels[1:], strict=True):
-            difference = estimate(risk - risks[0])
-            if is_risk and model.domain.scheme.small_sample:
-                difference = with_limits_of_parts(difference, level, levels[0])
-            estimates[f"{noun} difference, {label} vs {labels[0]}"] = difference
-            estimates[f"{noun} ratio, {label} vs {labels[0]}"] = estimate(risk / risks[0])
-        facts = [
-            ("Formula", model.formula),
-            ("Method", model.title),
-            model.parts.scheme.variance_fact,
-        ]
-        return LevelsAndContrasts(f"Population-standardised {noun}s", estimates, facts, notes)
+        return levels_and_contrasts(model, exposure, labels, risks, notes)
+
+
+def levels_and_contrasts(
+    model: Model, exposure: str, labels: list[Any], risks: list[Linearised], notes: list[str]
+) -> LevelsAndContrasts:
+    def estimate(linearised: Linearised) -> Estimate:
+        return model.domain.estimate(linearised, len(model.exog_names))
+
+    noun, levels = (
+        "risk" if risks[0].scale == "logit" else "mean",
+        [estimate(risk) for risk in risks],
+    )
+    estimates = {f"{noun}, {exposure}={n}": e for n, e in zip(labels, levels, strict=True)}
+    for label, risk, level in zip(labels[1:], risks[1:], levels[1:], strict=True):
+        difference = estimate(risk - risks[0])
+        if noun == "risk" and model.domain.scheme.small_sample:
+            difference = with_limits_of_parts(difference, level, levels[0])
+        estimates[f"{noun} difference, {label} vs {labels[0]}"] = difference
+        estimates[f"{noun} ratio, {label} vs {labels[0]}"] = estimate(risk / risks[0])
+    facts = [("Formula", model.formula), ("Method", model.title), model.parts.scheme.variance_fact]
+    return LevelsAndContrasts(
+        f"Population-standardised {noun}s", estimates, facts, [*model.cautions, *notes]
+    )

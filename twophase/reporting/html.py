@@ -111,13 +111,21 @@ def _design_sections(
     if parts.has_population:
         section.add_figure("Each stratum's share of the population and of the sample", design.plot)
     models = [result.model for result in results if result.model.design is design]
-    outcomes = [model.response.expression.column for model in models if model.data.is_binary]
+    expressions = [
+        (m.data.encoder.formula.times or [m.response.expression])[-1]
+        for m in models
+        if m.data.is_binary
+    ]
+    outcomes = [expression.column for expression in expressions]
     by = parts.outcome or next(filter(None, outcomes), None)
     if variables is None:
+        changing = parts.intervals.changing if parts.intervals else []
         expressions = [e for m in models for e in m.data.encoder.formula.factors.values()]
         expressions += parts.drawn_on or ()
         factors = {e.column for e in expressions if e.is_marked or e in parts.strata.variables}
-        names = dict.fromkeys(name for e in expressions for name in e.columns if name != by)
+        names = dict.fromkeys(
+            name for e in expressions for name in e.columns if name not in (by, *changing)
+        )
         terms = [f"C({quoted(name)})" if name in factors else quoted(name) for name in names]
         variables = "~ " + " + ".join(["1", *terms])
     return [

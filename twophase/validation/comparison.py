@@ -20,6 +20,7 @@ from twophase.fitting.model import Model
 from twophase.fitting.overlap import shares_rows
 from twophase.fitting.results import Results
 from twophase.formula.formula import complete_rows
+from twophase.formula.response import SurvivalResponse
 from twophase.inference.estimates import Estimates
 from twophase.inference.influence import Linearised
 from twophase.metrics.auc import AUC, AUCTest, paired_test
@@ -151,6 +152,7 @@ def compare(
     data: Any = None,
     reference: Any = None,
     *,
+    time: float | None = None,
     adjust: str | None = "bonferroni",
     folds: int = 10,
     repeats: int = 1,
@@ -169,7 +171,7 @@ def compare(
     reference : optional
         The name of the model that the others are tested against; by default the first.
     adjust : {"bonferroni", "holm", "sidak", "fdr_bh", "none"}
-    folds, repeats, seed, n_jobs
+    time, folds, repeats, seed, n_jobs
         As in `cross_validate`.
 
     Returns
@@ -197,10 +199,10 @@ def compare(
     if data is None:
         seed = resolve_seed(seed)
         validated = {
-            name: cross_validate(model, folds, repeats=repeats, seed=seed, n_jobs=n_jobs)
+            name: cross_validate(model, folds, time=time, repeats=repeats, seed=seed, n_jobs=n_jobs)
             for name, model in models.items()
         }
-        risks = {name: each.rounds[0].risks for name, each in validated.items()}
+        risks = {name: each.rounds[0].risks[each.scored.known] for name, each in validated.items()}
         metrics = {name: each.influences for name, each in validated.items()}
         first = validated[reference]
         return Comparison(results, first.scored, risks, metrics, reference, adjust, first.scheme)
@@ -210,8 +212,15 @@ def compare(
         if design
         else study_frame(data, "The test data", is_cohort=True)
     )
-    predicted = {str(name): result.predict(frame).to_numpy() for name, result in results.items()}
-    scored, scores = read_scored(_test_outcome(models[reference], frame), predicted, design, None)
+    model, horizon = models[reference], {} if time is None else {"time": time}
+    predicted = {
+        str(name): result.predict(frame, **horizon).to_numpy() for name, result in results.items()
+    }
+    if isinstance(model.response, SurvivalResponse):
+        outcome, event = model.response.name, model.response.event
+        scored, scores = read_scored(outcome, predicted, design or frame, event, time)
+    else:
+        scored, scores = read_scored(_test_outcome(model, frame), predicted, design, None)
     cautions = (_why_misleading(name, model, frame, bool(design)) for name, model in models.items())
     warnings = tuple(dict.fromkeys(filter(None, cautions)))
     for message in warnings:
@@ -225,7 +234,10 @@ def compare(
 def _refuse_mismatch(
     name: Any, model: Model, other_name: Any, other: Model, same_rows: bool
 ) -> None:
-    if model.response.description != other.response.description:
+    is_timed = SurvivalResponse in (type(model.response), type(other.response))
+    if model.response.description != other.response.description or (
+        is_timed and model.response.name != other.response.name
+    ):
         raise ValueError(
             f"{name!r} predicts the outcome {model.response.description}, but {other_name!r} "
             f"predicts {other.response.description}. Compare models of one outcome."

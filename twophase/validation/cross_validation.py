@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import choose, lists_options, resolve_seed, whole_number
+from twophase.checks import OptionError, choose, lists_options, resolve_seed, whole_number
 from twophase.display.curves import PLOTS
 from twophase.display.summary import Summary, Tabular
 from twophase.fitting.folds import folds_for_scoring
@@ -22,6 +22,7 @@ from twophase.metrics.curves import POINTS
 from twophase.metrics.performance import metric_table
 from twophase.metrics.scored import ScoredRows
 from twophase.parallel import child_seed, random_stream
+from twophase.survival.model import SurvivalModel
 from twophase.validation.held_out import HeldOut
 
 _FIXED_MODELS = (
@@ -75,7 +76,7 @@ class CrossValidation(Tabular):
 
     @cached_property
     def influences(self) -> dict[str, Linearised]:
-        every = [each.metrics(self.scored) for each in self.rounds]
+        every = [each.of_rows(self.scored.known).metrics(self.scored) for each in self.rounds]
         return {name: averaged(each[name] for each in every) for name in every[0]}
 
     @property
@@ -104,7 +105,9 @@ class CrossValidation(Tabular):
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
         """Draw the first repeat's "calibration", "roc" or "decision" curve, and return the axes."""
         kind = kind or ("roc" if self.scored.no_prevalence else "calibration")
-        points = POINTS[choose("kind", kind, POINTS)](self.scored, self.rounds[0].risks)
+        points = POINTS[choose("kind", kind, POINTS)](
+            self.scored, self.rounds[0].risks[self.scored.known]
+        )
         return PLOTS[kind]({"held-out risks": points}, ax)
 
 
@@ -113,6 +116,7 @@ def cross_validate(
     result: Any,
     folds: int = 10,
     *,
+    time: float | None = None,
     repeats: int = 1,
     seed: int | None = None,
     n_jobs: int | None = None,
@@ -129,6 +133,8 @@ def cross_validate(
     folds, repeats : int
         Repeats deal the folds again, and their metrics are averaged. Past 10 folds, each needs 5
         cases and 5 controls; with fewer, there are fewer folds and a warning.
+    time : float
+        For a Cox model: the horizon of the risks.
     seed : int, optional
         Without one, a fresh seed is drawn and recorded.
     n_jobs : int, optional
@@ -150,7 +156,13 @@ def cross_validate(
     data = replace(model.data, is_binary=True)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
     notes = (*model.cautions, *model.domain.notes)
-    scored = ScoredRows.of(data.y == 1, model.domain, model.parts, notes)
+    if isinstance(model, SurvivalModel):
+        model = model.at_horizon(time)
+        scored = ScoredRows.by_time(model.follow_up, time, model.domain, model.parts, notes)
+    elif time is not None:
+        raise OptionError("time= is for a Cox model.")
+    else:
+        scored = ScoredRows.of(data.y == 1, model.domain, model.parts, notes)
     rounds = []
     for repeat in range(whole_number("repeats", repeats)):
         dealt = folds_for_scoring(data, folds, random_stream(seed, 0, repeat))

@@ -50,6 +50,12 @@ class HeldOut:
         again = [predictor.predict(data.take(rows)).clip(0, 1) for rows, predictor in predictors]
         return cls(folds, risks, dict(zip(pairs, again, strict=True)))
 
+    def of_rows(self, rows: Array | slice) -> "HeldOut":
+        is_kept = np.zeros(len(self.folds), dtype=bool)
+        is_kept[rows] = True
+        pairs = {p: r[is_kept[np.isin(self.folds, p)]] for p, r in self.without_pair.items()}
+        return HeldOut(self.folds[rows], self.risks[rows], pairs)
+
     def metrics(self, scored: ScoredRows) -> dict[str, Linearised]:
         metrics = risk_metrics(scored, self.risks)
         metrics["AUC"] = within_fold_auc(scored.y, self.risks, scored.weights, self.folds)

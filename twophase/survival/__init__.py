@@ -1,0 +1,1 @@
+"""Cox models, their risks and their checks."""
