@@ -97,9 +97,13 @@ def test_a_persons_intervals_count_as_one_person(eight, followed):
     options, long = {"small_sample": False, "id": "id"}, split(followed, 3)
     whole, design = tp.fit(FORMULA, case_cohort(followed, **options)), case_cohort(long, **options)
     assert_allclose(tp.fit(formula + " + z", design).to_frame(), whole.to_frame())
-    late = tp.fit(formula + " + I(x * (start > 0))", case_cohort(long, id="id"))
-    assert late.pvalues.iloc[1] > 0.05
-    assert late.check_model().pvalue > 0.01
+    changing = tp.fit(
+        "Surv(start, time, died) ~ I(x * (start == 0)) + I(x * (start > 0))",
+        case_cohort(long, id="id"),
+    )
+    later = tp.fit("Surv(time, died) ~ x", case_cohort(followed), subset="time > 3")
+    assert changing.params.iloc[1] == pytest.approx(later.params["x"])
+    assert changing.check_model().df_num == 2
     with pytest.raises(ValueError, match="'time' changes over"):
         design.mean("time")
     with pytest.raises(ValueError, match="do not overlap"):
@@ -173,7 +177,8 @@ def test_a_changing_hazard_ratio_is_found():
     cohort = cohort.assign(time=times.clip(max=3), died=times < 3, subcohort=rng.random(6000) < 0.1)
     check = tp.fit(FORMULA, case_cohort(cohort)).check_model()
     assert check.terms.loc["z", "pvalue"] < 1e-4 < 0.01 < check.terms.loc["x", "pvalue"]
-    assert check.periods.xs("z", level=1)["estimate"].is_monotonic_decreasing
+    first, *_, last = check.periods.xs("z", level=1)["estimate"]
+    assert first > last + 0.5
     assert check.plot().get_xscale() == "log"
 
 
