@@ -52,7 +52,7 @@ class Study:
     @cached_property
     def truths(self):
         rng = np.random.default_rng(0)
-        everyone = self.people(2_000_000, rng).assign(chosen=lambda f: f.index < 300_000)
+        everyone = self.people(1_500_000, rng).assign(chosen=lambda f: f.index < 150_000)
         design = tp.CaseCohortDesign(everyone, "status", "chosen", event=1, small_sample=False)
         return {name: table["estimate"] for name, table in estimates(self, design, False).items()}
 

@@ -175,6 +175,8 @@ def test_what_matched_sets_cannot_give_is_refused(pairs):
             call()
     with pytest.raises(tp.OptionError, match="frequency"):
         tp.MatchedDesign(pairs, "y", "set", frequency="x")
+    with pytest.raises(ValueError, match="differ only by case"):
+        tp.MatchedDesign(pairs.assign(set=["a", "A"] * 10), "y", "set")
     with pytest.raises(ValueError, match="not each person's id"):
         tp.MatchedDesign(pairs.reset_index(), "y", "index")
 

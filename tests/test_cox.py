@@ -106,6 +106,11 @@ def test_a_persons_intervals_count_as_one_person(eight, followed):
     assert changing.check_model().df_num == 2
     with pytest.raises(ValueError, match="'time' changes over"):
         design.mean("time")
+    with pytest.raises(ValueError, match="or after the event"):
+        tp.fit(
+            formula,
+            case_cohort(long.assign(died=long.groupby("id")["died"].transform("max")), id="id"),
+        )
     with pytest.raises(ValueError, match="do not overlap"):
         case_cohort(long.assign(start=long["start"] / 2), id="id")
 

@@ -112,3 +112,11 @@ def test_planning_for_a_cox_target(followed):
     assert_allclose(table["reported_se"], table["se"], rtol=0.2)
     assert table["se"]["everybody"] < table["se"][["case-cohort", "nested"]].min()
     assert table["se"][["case-cohort", "nested"]].max() < table["se"]["simple random"]
+
+
+def test_matching_that_was_not_declared_is_named(followed):
+    followed["old"] = 1 * (followed["x"] > 0.8)
+    for matching, expected in [(None, False), ("old", True)]:
+        sets = tp.draw_controls(followed, OUTCOME, 3, id="id", matching=matching, seed=1).sets
+        design = tp.NestedCaseControlDesign(followed, OUTCOME, sets=sets, id="id", check=False)
+        assert ("old" in design.check().unbalanced) == expected

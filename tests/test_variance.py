@@ -77,6 +77,9 @@ def test_shares_from_the_cases_have_a_binomial_variance():
     share = (10 / 0.1) / (10 / 0.1 + 30 / 0.02)
     assert table.estimate.item() == pytest.approx(share)
     assert table.se.item() == pytest.approx(share * (1 - share) * np.sqrt(1 / 30 + 1 / 10))
+    # Only the cases' split between the strata is random, so their own total is not.
+    design = tp.CaseControlDesign(sample, "y", {0: 0.02, 1: 0.1}, strata="z")
+    assert design.total("y", population=5000).se.item() == pytest.approx(0, abs=1e-6)
 
 
 @pytest.mark.parametrize(("sampled", "excess"), [(7, 0), (5, 0.017)])

@@ -163,8 +163,10 @@ class Balance:
         assert self.model
         rows, flag = self._compared[0], self._compared[1] % 2
         x, chances = (each[rows] for each in self.model)
-        sampled = self._sampled_sizes.sum()
-        thinning = flag.sum() / sampled / ((1 - flag).sum() / (self.sizes.sum() - sampled))
+        sampled = self._sampled_sizes @ (self._sampled_sizes < self.sizes)
+        thinning = (
+            flag.sum() / sampled / ((1 - flag).sum() / (self.sizes - self._sampled_sizes).sum())
+        )
         chances = thinning * chances / (1 + (thinning - 1) * chances)
         weights = chances * (1 - chances)
         slopes, bread = indicators @ (x * weights[:, None]), invert(cross_product(x, weights))

@@ -68,7 +68,7 @@ def with_phase_two(parts: DesignParts, phase_two: str | Sequence[str] | None) ->
 
 
 def _everyone_sampled(parts: DesignParts) -> str:
-    if not parts.has_phase_one or parts.sizes.sum() > parts.people:
+    if not parts.has_phase_one or parts.nested or parts.sizes.sum() > parts.people:
         return ""
     cause = "the counts were made from the sample, and not from the cohort"
     if parts.cohort:
@@ -103,7 +103,9 @@ def dependence(parts: DesignParts, names: Sequence[str]) -> str:
     """What it means that being sampled depends on these columns, and what to do."""
     assert parts.balance
     remedy = "add it to strata=, or model the selection with SelectionModelDesign"
-    if parts.balance.model:
+    if parts.nested:
+        remedy = "add it to matching= or caliper="
+    elif parts.balance.model:
         remedy = "add it to the selection model"
     text = (
         f"Beyond what the design says, being sampled depends on {listing(names, 12)}, which can "

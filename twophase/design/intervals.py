@@ -1,7 +1,7 @@
 """A frame with several intervals of follow-up for each person."""
 
 from itertools import permutations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,16 +17,18 @@ class Intervals(NamedTuple):
     changing: list[str]
 
 
-def people_of(frame: pd.DataFrame, id_column: str | None) -> tuple[pd.DataFrame, Intervals | None]:
+def people_of(
+    frame: pd.DataFrame, id_column: str | None, values: Any = None
+) -> tuple[pd.DataFrame, Any, Intervals | None]:
     """Each person's last row, if the rows of an id follow each other in two columns of times.
 
-    Other repeats are left for the design to refuse.
+    A Series of `values` is cut down alike. Other repeats are left for the design to refuse.
     """
     if id_column is None:
-        return frame, None
+        return frame, values, None
     people, count = read_labels(frame, id_column, "every row needs its id")
     if count == len(frame):
-        return frame, None
+        return frame, values, None
     any_row = np.empty(count, dtype=np.intp)
     any_row[people] = np.arange(len(frame))
     changing = [
@@ -41,8 +43,9 @@ def people_of(frame: pd.DataFrame, id_column: str | None) -> tuple[pd.DataFrame,
     }
     for starts, stops in permutations(times.values(), 2):
         if (starts < stops).all() and (last := _last_rows(people, starts, stops)) is not None:
-            return frame.take(last), Intervals(frame, changing)
-    return frame, None
+            values = values.iloc[last] if isinstance(values, pd.Series) else values
+            return frame.take(last), values, Intervals(frame, changing)
+    return frame, values, None
 
 
 def _last_rows(people: Array, starts: Array, stops: Array) -> Array | None:

@@ -13,7 +13,7 @@ from twophase.data.binary import read_flag
 from twophase.data.columns import Coded, read_numbers
 from twophase.data.follow_up import EVENT
 from twophase.data.frames import column_of, own_rows, study_frame
-from twophase.design.cautions import with_phase_two
+from twophase.design.cautions import checked
 from twophase.design.measurements import unique_ids
 from twophase.design.parts import Cohort, DesignParts, NestedSets
 from twophase.design.rows import read_labels
@@ -90,7 +90,7 @@ class NestedCaseControlDesign(TwoPhaseDesign):
         The variables that were matched exactly.
     caliper : dict, optional
         The most that a control may differ from its case, by column, as in ``{"age": 2}``.
-    event, phase_two, small_sample : optional
+    event, phase_two, check, small_sample : optional
         As in `TwoPhaseDesign`.
 
     References
@@ -118,11 +118,14 @@ class NestedCaseControlDesign(TwoPhaseDesign):
         caliper: Mapping[str, float] | None = None,
         event: Any = None,
         phase_two: str | Sequence[str] | None = None,
+        check: bool = True,
         small_sample: bool = True,
     ) -> None:
         matched = MatchedCohort.of(cohort, outcome, matching, caliper, event)
         members = _read_sets(study_frame(sets, "sets"), matched, id)
-        self._parts = with_phase_two(nested_parts(matched, *members, id, small_sample), phase_two)
+        self._parts = checked(
+            nested_parts(matched, *members, id, small_sample), id, check, phase_two
+        )
 
     @property
     def sets(self) -> pd.DataFrame:
@@ -191,6 +194,7 @@ def nested_parts(
         sampled,
         factors,
         np.arange(len(rows)),
+        chances,
     )
     sets = np.r_[np.arange(len(cases)), drawn_for]
     order = np.argsort(sets, kind="stable")
@@ -223,7 +227,6 @@ def nested_parts(
         cautions=tuple(notes) if never > _REAL_SHARE else (),
         id_column=id_column,
         events=((matched.response.status, matched.response.event),),
-        is_random=True,
         nested=members,
         unreachable=_lost_to_matching(matched, chances) if matched.matching else "",
     )

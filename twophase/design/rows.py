@@ -37,10 +37,15 @@ def read_labels(frame: pd.DataFrame, name: str, purpose: str) -> tuple[Array, in
         low, high = int(values.to_numpy().min()), int(values.to_numpy().max())
         used, codes = renumber(np.asarray(values.to_numpy() - low, dtype=np.intp), high - low + 1)
         return codes, len(used)
-    if not pd.api.types.is_numeric_dtype(values):
+    if is_text := not pd.api.types.is_numeric_dtype(values):
         values = values.astype(str).str.strip().where(values.notna()).replace("", np.nan)
     codes, labels = pd.factorize(values)
     require_complete({name: np.where(codes < 0, np.nan, 0)}, purpose)
+    if is_text and (repeated := labels.str.casefold().duplicated(keep=False)).any():
+        raise ValueError(
+            f"Column {name!r} has labels that differ only by case, such as "
+            f"{listing(labels[repeated], 2)}. Unify them, or number them if they do differ."
+        )
     return codes, len(labels)
 
 

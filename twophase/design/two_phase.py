@@ -11,18 +11,17 @@ from twophase.arrays import Array, group_sums, tally
 from twophase.checks import OptionError, listing, lists_options, proportion
 from twophase.data.binary import encode_event, read_flag
 from twophase.data.frames import aligned, own_rows, study_frame
-from twophase.design.base import Design, parts_of
+from twophase.design.base import Design
 from twophase.design.cautions import checked, with_phase_two
 from twophase.design.intervals import people_of
 from twophase.design.labelled import for_every_stratum
 from twophase.design.measurements import join_measurements, unique_ids
 from twophase.design.parts import Cohort, DesignParts
 from twophase.design.rows import grouped_rows, read_clusters
-from twophase.design.schemes.clusters import SampledUnits, clusters_of
-from twophase.design.schemes.scheme import CaseControlPhaseOne, FixedPopulation, Scheme
+from twophase.design.schemes.scheme import CaseControlPhaseOne, Scheme
 from twophase.design.schemes.stratified import StratifiedDraw
 from twophase.design.strata import Strata, stratify
-from twophase.design.weighted import WeightedDesign
+from twophase.design.survey import of_survey, survey_of, with_units
 
 
 class TwoPhaseDesign(Design):
@@ -94,22 +93,17 @@ class TwoPhaseDesign(Design):
                 "and counts= (the data are phase two, and these are the cohort's stratum sizes)."
             )
         is_case_control = (outcome, prevalence, event) != (None, None, None)
-        survey = _survey_of(data, counts, cluster, frequency, is_case_control)
+        survey = survey_of(data, counts, cluster, frequency, is_case_control)
         if cluster is not None and (counts is not None or is_case_control):
             raise OptionError("cluster= needs the whole cohort, with subset=, and no outcome=.")
         frame = survey.data if survey else study_frame(data, is_cohort=counts is None)
-        whole, (frame, intervals) = frame, people_of(frame, id)
-        if intervals and subset is not None and not isinstance(subset, str):
-            subset = (
-                aligned(subset, whole, "subset")
-                .groupby(whole[id].to_numpy())
-                .last()[frame[id]]
-                .to_numpy()
-            )
+        if subset is not None and not isinstance(subset, str):
+            subset = aligned(subset, frame, "subset")
+        frame, subset, intervals = people_of(frame, id, subset)
         filled, people = grouped_rows(frame, frequency, id=id, cluster=cluster)
-        if people is not None and subset is not None and not isinstance(subset, str):
-            subset = aligned(subset, frame, "subset").iloc[filled]
-        frame = frame if people is None else frame.iloc[filled]
+        if people is not None:
+            frame = frame.iloc[filled]
+            subset = subset.iloc[filled] if isinstance(subset, pd.Series) else subset
         cells_of, cells = stratify(frame, strata)
         if counts is None:
             parts = _from_cohort(frame, cells_of, cells, sampled_rows(subset, frame), people)
@@ -118,13 +112,11 @@ class TwoPhaseDesign(Design):
         if is_case_control:
             parts = _outcome_sampled(parts, cells, outcome, prevalence, event)
         if survey:
-            parts, small_sample = (
-                _of_survey(parts, survey),
-                small_sample and survey.scheme.small_sample,
-            )
+            parts = of_survey(parts, survey)
+            small_sample = small_sample and survey.scheme.small_sample
         elif cluster is not None:
             one, together = stratify(frame, None)
-            parts = _with_units(parts, one, *read_clusters(frame, cluster, one, together), True)
+            parts = with_units(parts, one, *read_clusters(frame, cluster, one, together), True)
         parts = replace(parts, scheme=replace(parts.scheme, small_sample=small_sample))
         self._parts = checked(replace(parts, intervals=intervals), id, check, phase_two)
 
@@ -199,54 +191,6 @@ def _from_cohort(
     sampled = None if people is None else people[rows]
     parts = _two_phase(own_rows(frame, rows), strata, cells[rows], tally(cells, people), sampled)
     return replace(parts, cohort=Cohort(frame, rows, cells, 1.0, people))
-
-
-def _survey_of(data: Any, *others: Any) -> DesignParts | None:
-    if not isinstance(data, Design):
-        return None
-    survey = parts_of(data)
-    is_plain = isinstance(data, WeightedDesign) and type(survey.scheme.phase_two) is StratifiedDraw
-    is_plain = (
-        is_plain and survey.people == len(survey.data) and "Dropped" not in dict(survey.facts)
-    )
-    has_options = any(option is not None and option is not False for option in others)
-    if not is_plain or has_options or isinstance(survey.scheme.phase_one, FixedPopulation):
-        raise OptionError(
-            "A survey as phase one must be a WeightedDesign as it was built, without frequency= or "
-            "fpc=. It brings its own clusters, so pass only strata and subset=."
-        )
-    return survey
-
-
-def _with_units(
-    parts: DesignParts, strata: Strata, units: Array, stratum_of: Array, are_clusters: bool
-) -> DesignParts:
-    assert parts.cohort
-    rows, cells = parts.cohort.rows, parts.cohort.cells
-    phase_one = SampledUnits(units[rows], strata, stratum_of, units, cells, are_clusters)
-    return replace(parts, scheme=replace(parts.scheme, phase_one=phase_one))
-
-
-def _of_survey(parts: DesignParts, survey: DesignParts) -> DesignParts:
-    """Each row's weight is the survey's, times that of the subsample."""
-    draw, first, clusters = (
-        parts.scheme.phase_two,
-        survey.scheme.weights,
-        clusters_of(survey.scheme),
-    )
-    assert parts.cohort and isinstance(draw, StratifiedDraw)
-    parts = replace(
-        parts,
-        kind="a subsample of a survey",
-        scheme=Scheme(replace(draw, weights=draw.weights * first[parts.cohort.rows])),
-        cohort=replace(parts.cohort, weights=first),
-        drawn_on=None,
-        has_totals=survey.has_totals,
-        cautions=survey.cautions,
-    )
-    if clusters:
-        return _with_units(parts, survey.strata, clusters.units, clusters.stratum_of, True)
-    return _with_units(parts, survey.strata, np.arange(len(first)), survey.scheme.cells, False)
 
 
 def sampled_rows(flag: Any, frame: pd.DataFrame) -> Array:

@@ -71,9 +71,7 @@ class WeightedDesign(Design):
         frame = study_frame(sample, "sample")
         what, given = ("weights", weights) if probs is None else ("probs", probs)
         name = given if isinstance(given, str) else what
-        values, (people, intervals) = aligned(given, frame, what), people_of(frame, id)
-        if intervals:
-            frame, values = people, values.groupby(frame[id].to_numpy()).last()[people[id]]
+        frame, values, intervals = people_of(frame, id, aligned(given, frame, what))
         filled, counts = grouped_rows(frame, frequency, id=id, cluster=cluster)
         numbers = read_numbers(values, name)[filled]
         frame, counts = (

@@ -79,6 +79,8 @@ def draw_controls(
     parts = with_phase_two(nested_parts(matched, *members, id, small_sample), phase_two)
     design = NestedCaseControlDesign.__new__(NestedCaseControlDesign)
     design._parts = replace(
-        parts, facts=(*parts.facts, ("Drawn", f"{controls} a case, with seed {seed}"))
+        parts,
+        is_random=True,
+        facts=(*parts.facts, ("Drawn", f"{controls} a case, with seed {seed}")),
     )
     return design

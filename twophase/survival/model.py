@@ -45,7 +45,8 @@ class SurvivalModel(Model):
         event = parts.event_of(parsed.times[-1].column, event)
         self.response, follow_up = read_follow_up(parsed, columns, event, index)
         if owners is not None:
-            _refuse_overlaps(follow_up, owners, index)
+            is_drawn_on = not parts.drawn_on_columns.isdisjoint(parsed.times[-1].columns)
+            _refuse_disorder(follow_up, owners, index, is_drawn_on)
         levels = [code(evaluate(each, columns)[0]) for each in parsed.baselines]
         self.baselines, baseline = cross(parsed.baselines, levels, len(index))
         parsed.terms = [(), *filter(None, parsed.terms)]  # the baseline hazard is an intercept
@@ -82,7 +83,10 @@ class SurvivalModel(Model):
         frame = parts.intervals.frame
         people = pd.Index(parts.data[parts.id_column]).get_indexer(frame[parts.id_column])
         frame, people = frame[people >= 0], people[people >= 0]
-        columns = parsed.read(frame)
+        joined = parts.data.columns.difference(frame.columns)
+        columns = parsed.read(
+            frame.assign(**{name: parts.data[name].array[people] for name in joined})
+        )
         gaps: Columns = {
             n: np.where(np.bincount(people, is_missing(c)), np.nan, 0) for n, c in columns.items()
         }
@@ -116,14 +120,17 @@ class SurvivalModel(Model):
         )
 
 
-def _refuse_overlaps(follow_up: FollowUp, owners: Array, index: pd.Index) -> None:
+def _refuse_disorder(
+    follow_up: FollowUp, owners: Array, index: pd.Index, is_drawn_on: bool
+) -> None:
+    """A design that was drawn on the event reads it from a person's last interval."""
     assert follow_up.entry is not None
     order = np.lexsort((follow_up.entry, owners))
-    wrong = (np.diff(owners[order]) == 0) & (
-        follow_up.entry[order][1:] < follow_up.exit[order][:-1]
-    )
-    if wrong.any():
+    earlier, later = order[:-1], order[1:]
+    overlaps = follow_up.entry[later] < follow_up.exit[earlier]
+    follows_event = is_drawn_on & (follow_up.status[earlier] > 0)
+    if (wrong := (owners[earlier] == owners[later]) & (overlaps | follows_event)).any():
         raise ValueError(
-            f"The rows {listing(index[order[1:][wrong]], 3)} start before their person's earlier "
-            "interval ends. Check the entry and exit in Surv()."
+            f"The rows {listing(index[later[wrong]], 3)} start before their person's earlier "
+            "interval ends, or after the event. Check Surv(), and flag only a last interval."
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import lists_options
+from twophase.checks import OptionError, lists_options
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.fitting.model import Model, Procedure
 from twophase.fitting.results import Results
@@ -52,6 +52,11 @@ class CoxResults(CoefficientResults):
     def _risks(self) -> Risks:
         return self._risk_model.risks
 
+    def _require_design_variance(self) -> None:
+        self.model.require_rows()
+        if not self.use_t:
+            raise OptionError("This needs the design's variance. Use method='weighted'.")
+
     def _rows(self, frame: Any) -> Any:
         if frame is None and self.model.data.owners is not None:
             raise ValueError("People have several rows here. Pass a frame with the values to hold.")
@@ -71,6 +76,7 @@ class CoxResults(CoefficientResults):
     @lists_options
     def get_prediction(self, frame: Any = None, *, time: float | None = None) -> Prediction:
         """Those risks, with intervals on the scale of the log cumulative hazard."""
+        self._require_design_variance()
         risks = self._risks.at(time)
         matrix, complete, index = self.model.read_new(self._rows(frame))
         eta, errors, df = np.full((3, len(index)), np.nan)
@@ -126,6 +132,7 @@ class CoxResults(CoefficientResults):
 
         The other arguments are as in `WeightedResults.standardize`.
         """
+        self._require_design_variance()
         model, data, risks = self.model, self.model.data, self._risks.at(time)
         if data.owners is not None or self.separated:
             raise ValueError("Standardising needs one row for each person, and no separation.")
@@ -144,7 +151,7 @@ class CoxResults(CoefficientResults):
 
     def check_model(self) -> ProportionalityTest:
         """Test that each hazard ratio is constant over time. The result has a `plot`."""
-        self.model.require_rows()
+        self._require_design_variance()
         return check_proportionality(self.model, self.solution)
 
     def importance(self, **options: Any) -> NoReturn:

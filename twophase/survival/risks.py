@@ -17,7 +17,8 @@ from twophase.formula.encoder import evaluate
 from twophase.inference.influence import Influence
 from twophase.survival.estimator import Cox, CoxSolution
 
-_BLOCK = 1_000_000  # numbers held at once
+_BLOCK = 100_000  # numbers held at once
+_MOST_STEPS = 200  # merging steps to this many moves a risk in about its sixth decimal
 
 
 class Hazard(NamedTuple):
@@ -80,6 +81,7 @@ class Risks:
             times = [hazard.times[own] for hazard, own in zip(self.hazards, slots, strict=True)]
             # With no competing event, all the steps can be taken as one.
             grid = np.unique(np.concatenate(times)) if len(times) > 1 else np.array([self.time])
+            grid = grid[:: -(len(grid) // _MOST_STEPS + 1)][::-1]
             places = [np.searchsorted(grid, each) for each in times]
             steps = np.array(
                 [

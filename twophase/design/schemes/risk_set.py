@@ -132,6 +132,11 @@ class RiskSetDraw(PhaseTwo):
     chances: Array
     factors: Array
     kept: Array
+    cohort_chances: Array
+
+    @property
+    def selection_model(self) -> tuple[Array, Array]:
+        return np.ones((len(self.cohort_chances), 1)), self.cohort_chances
 
     @property
     def probabilities(self) -> Array:
