@@ -5,7 +5,7 @@ python benchmarks/survival_coverage.py [runs] [results/file.csv]
 
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 
 import numpy as np
@@ -31,7 +31,7 @@ class Study:
     competing: bool = False
 
     def __str__(self):
-        return " ".join(map(str, vars(self).values()))
+        return " ".join(map(str, astuple(self)))
 
     def people(self, size, rng):
         latent, z = rng.normal(size=size), rng.integers(2, size=size)

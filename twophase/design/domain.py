@@ -34,6 +34,8 @@ class Domain:
         Positions among the scheme's rows.
     lost : str
         How many rows had missing values, and where; empty if none.
+    drawn_as : array or None
+        Whether each row was sampled as a case, where the outcome counts only some of those.
     """
 
     scheme: Scheme
@@ -41,6 +43,7 @@ class Domain:
     rows: Array
     used: Array | slice
     lost: str = ""
+    drawn_as: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)

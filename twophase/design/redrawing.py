@@ -103,21 +103,25 @@ def _case_chances(means: Array, weights: Array, people: Array, groups: Array, y:
 
 def _redrawn(fit: GLMFit, domain: Domain, leverage: Array, share: float) -> Redrawn:
     y, (means, _, information) = fit.y.astype(np.intp), fit.moments
-    groups, cells = outcome_groups(domain, y)
-    is_drawn_on_y = separates(domain.cells, y)
+    drawn_as = y if domain.drawn_as is None else domain.drawn_as
+    groups, cells = outcome_groups(domain, drawn_as)
+    is_drawn_on_y = separates(domain.cells, drawn_as)
     people = domain.counts
     design_weights = fit_weights = weights_by_outcome(
-        domain.weights, people, groups, y, is_drawn_on_y
+        domain.weights, people, groups, drawn_as, is_drawn_on_y
     )
     if not np.array_equal(fit.weights, domain.masses):
         own = np.maximum(fit.weights / people, 1e-100)
-        fit_weights = weights_by_outcome(own, people, groups, y, is_drawn_on_y)
+        fit_weights = weights_by_outcome(own, people, groups, drawn_as, is_drawn_on_y)
     chance = _case_chances(means, fit_weights, people, groups, y)
-    if not fit.family.is_logistic:  # such a fit can reach a risk of 1, which is never certain
+    if fit.family.link_name not in (
+        "Logit",
+        "CLogLog",
+    ):  # such a fit can reach a risk of 1, which is never certain
         chance = (chance + leverage / 2) / (1 + leverage)
     chances = np.array([1 - chance, chance])
     expected = cross_product(fit.x, (chances * fit_weights).sum(axis=0) * people * information)
     scores = fit.family.moments(np.array([[0.0], [1.0]]), fit.eta).score
     factors = scores * fit_weights / design_weights
     values = np.moveaxis(factors * (invert(expected, fit.directions) @ fit.x.T)[:, None], 0, 2)
-    return Redrawn(chances, design_weights, cells, values, y, share)
+    return Redrawn(chances, design_weights, cells, values, drawn_as, share)

@@ -9,6 +9,7 @@ from twophase.data.follow_up import CENSORED, EVENT, FollowUp
 from twophase.design.domain import Domain
 from twophase.design.schemes.adjustments import Adjustment
 from twophase.design.schemes.scheme import PhaseTwo, Scheme, Variance
+from twophase.design.strata import separates
 from twophase.estimators.risk_sets import RiskSets
 
 
@@ -76,8 +77,8 @@ def at_horizon(
         draw, scheme.phase_one, scheme.small_sample, rows=rows, design_weights=weights, sets=sets
     )
     is_case = (status == EVENT) & (exit <= horizon)
-    return (
-        replace(domain, scheme=scheme, rows=domain.rows[known], used=rows[known]),
-        known,
-        is_case[known],
+    drawn_as = 1 * (status == EVENT)[known] if separates(domain.cells, status == EVENT) else None
+    kept = replace(
+        domain, scheme=scheme, rows=domain.rows[known], used=rows[known], drawn_as=drawn_as
     )
+    return kept, known, is_case[known]

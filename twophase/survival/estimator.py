@@ -33,6 +33,11 @@ class CoxSolution(Solution):
     scores: Array
     owners: Array | None
 
+    def leverage(self) -> Array:
+        """Each person's, at most a half as in a logistic fit."""
+        rows = self.glm.weights * self.fit.expected() * row_variances(self.glm.x, self.bread)
+        return np.minimum(self.by_person(rows), 0.5)
+
     def by_person(self, values: Array) -> Array:
         return (
             values
@@ -81,8 +86,7 @@ class Cox(Estimator):
         values, glm = solution.by_person((solution.bread @ solution.scores.T).T), solution.glm
         if not domain.scheme.small_sample:
             return Influence(values)
-        leverage = glm.weights * solution.fit.expected() * row_variances(glm.x, solution.bread)
-        influence = Influence(values, np.minimum(solution.by_person(leverage), 0.5))
+        influence = Influence(values, solution.leverage())
         return with_redrawn_rows(influence, glm, domain) if solution.owners is None else influence
 
 

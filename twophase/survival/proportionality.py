@@ -82,8 +82,9 @@ def check_proportionality(model: Model, solution: CoxSolution) -> Proportionalit
     if len(distinct) < 2 or solution.separation:
         raise ValueError("The check needs events at several times, and a fit without separation.")
     shares = ((np.cumsum(events) - events / 2) / events.sum())[of_slot]
+    leverage = solution.leverage() if domain.units is None else 0.0
     efficient = _scores_over_time(solution, shares)[2] @ solution.bread
-    covariance, rows = domain.covariance(Influence(efficient), len(solution.params)), {}
+    covariance, rows = domain.covariance(Influence(efficient, leverage), len(solution.params)), {}
     for term, columns in (model.coding.slices | {"all terms": slice(None)}).items():
         contrasts = model.basis.transform[columns]
         test = Test.wald("", contrasts @ (domain.weights @ efficient), contrasts, covariance)
