@@ -229,7 +229,7 @@ def test_changing_the_array_behind_a_frame(size):
     before = [each.mean("x").estimate.item() for each in (*designs, designs[0].calibrate("x"))]
     x += 1
     assert [each.mean("x").estimate.item() for each in designs] == before[:2]
-    if size > 50_000:
+    if size > 50_000 and int(pd.__version__[0]) >= 3:  # under older pandas, every frame is copied
         with pytest.raises(ValueError, match="'x' has changed"):
             designs[0].calibrate("x")
     else:

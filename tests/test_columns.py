@@ -97,7 +97,7 @@ def test_unused_polars_columns_are_ignored(cohort, design):
     frame = pl.from_pandas(cohort).with_columns(
         both=pl.struct("x", "age"),
         pair=pl.concat_list("x", "age").list.to_array(2),
-        big=pl.col("id").cast(pl.Int128),
+        big=pl.col("id").cast(getattr(pl, "Int128", pl.Int64)),  # the oldest polars lacks it
     )
     result = tp.fit("y ~ x", tp.TwoPhaseDesign(frame, "~ y + z", subset="sampled"))
     assert_allclose(result.params, tp.fit("y ~ x", design).params)
