@@ -114,10 +114,8 @@ def _redrawn(fit: GLMFit, domain: Domain, leverage: Array, share: float) -> Redr
         own = np.maximum(fit.weights / people, 1e-100)
         fit_weights = weights_by_outcome(own, people, groups, drawn_as, is_drawn_on_y)
     chance = _case_chances(means, fit_weights, people, groups, y)
-    if fit.family.link_name not in (
-        "Logit",
-        "CLogLog",
-    ):  # such a fit can reach a risk of 1, which is never certain
+    if fit.family.link_name not in ("Logit", "CLogLog"):
+        # Such a fit can reach a risk of 1, which is never certain.
         chance = (chance + leverage / 2) / (1 + leverage)
     chances = np.array([1 - chance, chance])
     expected = cross_product(fit.x, (chances * fit_weights).sum(axis=0) * people * information)

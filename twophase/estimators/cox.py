@@ -69,11 +69,12 @@ class CoxFit:
             ]
         return total
 
+    def _scaled_steps(self, g: Array | None) -> Array:
+        return self._steps if g is None else self._steps * g[self.sets.slots]
+
     def expected(self, g: Array | None = None) -> Array:
         """Each row's expected number of events."""
-        return self.relative * self._while_at_risk(
-            self._steps if g is None else self._steps * g[self.sets.slots]
-        )
+        return self.relative * self._while_at_risk(self._scaled_steps(g))
 
     def information(self, expected: Array, g: Array | None = None) -> Array:
         term_weights = self.likelihood.terms[0] * (1 if g is None else g[self.sets.slots])
@@ -98,8 +99,7 @@ class CoxFit:
 
     def deviations(self, g: Array | None = None) -> Array:
         """The sum over a row's times of its expected events, times x less the risk set's mean."""
-        steps = self._steps if g is None else self._steps * g[self.sets.slots]
-        means = self._while_at_risk((self._means.T * steps).T)
+        means = self._while_at_risk((self._means.T * self._scaled_steps(g)).T)
         return (self.x.T * self.expected(g) - means.T * self.relative).T
 
     def scores(self, g: Array | None = None, deviations: Array | None = None) -> Array:
