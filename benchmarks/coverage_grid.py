@@ -11,7 +11,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from hard_studies import CaseControlStudy, grid, other_designs
+from hard_studies import CaseControlStudy, CohortStudy, cohort_studies, grid, other_designs
 from joblib import Parallel, delayed
 from scipy import special
 from statsmodels.genmod import families
@@ -29,7 +29,8 @@ class Analysis:
 
     def fit(self, method="weighted"):
         if method not in self._fits:
-            self._fits[method] = tp.fit(self.study.formula, self.design, method=method)
+            options = {"auxiliary": "proxy"} if method == "raking" else {}
+            self._fits[method] = tp.fit(self.study.formula, self.design, method=method, **options)
         return self._fits[method]
 
 
@@ -47,9 +48,9 @@ def prediction(a):
     return special.logit(risks).set_axis(COLUMNS, axis=1).set_axis(["log-odds"])
 
 
-def standardised(a):
+def standardised(a, method="weighted"):
     """Risks and their ratio are on the scales on which their limits are symmetric."""
-    table = a.fit().standardize("x", values=[0, 1]).to_frame()[COLUMNS]
+    table = a.fit(method).standardize("x", values=[0, 1]).to_frame()[COLUMNS]
     return pd.concat([special.logit(table[:2]), table[2:3], np.log(table[3:])])
 
 
@@ -87,6 +88,25 @@ INTERVALS = {
     "net benefit": net_benefit,
 }
 
+IMPUTING = {"missing": "impute", "auxiliary": "proxy", "seed": 0}
+# Each with the entry above whose truth it shares.
+WITH_THE_COHORT = {
+    "raking": ("weighted", lambda a: a.fit("raking").to_frame()),
+    "raking, standardised": ("standardised", lambda a: standardised(a, "raking")),
+    "raking, Gaussian": (
+        "Gaussian",
+        lambda a: (
+            tp.fit("noise ~ x", a.design, family="gaussian", method="raking", auxiliary="proxy")
+            .to_frame()
+            .iloc[1:]
+        ),
+    ),
+    "imputed": ("weighted", lambda a: tp.fit(a.study.formula, a.design, **IMPUTING).to_frame()),
+    "imputed mean": ("mean of x", lambda a: a.design.mean("~ x", **IMPUTING).to_frame()),
+    "rows dropped": ("weighted", lambda a: a.fit().to_frame()),
+}
+INTERVALS |= {name: estimate for name, (_, estimate) in WITH_THE_COHORT.items()}
+
 
 def at_truth(a):
     """That all the slopes have their true values."""
@@ -105,6 +125,11 @@ NEED_A_RIGHT_MODEL = ("prior", "ml", "likelihood ratio", "check_model")
 
 
 def applies(name, study):
+    if isinstance(study, CohortStudy):
+        start = {"failed assays": "imputed", "lost cases": "rows"}.get(study.design, "raking")
+        return name.startswith(start)
+    if name in WITH_THE_COHORT:
+        return False
     if isinstance(study, CaseControlStudy) or name.startswith("odds ratios"):
         return isinstance(study, CaseControlStudy) and name.startswith("odds ratios")
     return name not in NEED_A_RIGHT_MODEL or (
@@ -115,8 +140,10 @@ def applies(name, study):
 @cache
 def truths(study):
     census = Analysis(study, study.census)
-    names = [name for name in INTERVALS if name not in NEED_A_RIGHT_MODEL]
+    names = [name for name in INTERVALS if name not in (*NEED_A_RIGHT_MODEL, *WITH_THE_COHORT)]
     known = {name: INTERVALS[name](census)["estimate"] for name in names}
+    known["mean of x"] = study.census.mean("~ x").estimate
+    known |= {name: known[shared] for name, (shared, _) in WITH_THE_COHORT.items()}
     return known | {"prior": known["weighted"], "ml": known["weighted"]}
 
 
@@ -174,7 +201,7 @@ def with_survey(study, runs, names):
     """Beside survey's first-order intervals on the same samples, for what survey can estimate."""
     shared = [name for name in names if name in ("weighted", "Gaussian", "mean", "joint Wald")]
     ours = coverage(study, runs, names)
-    if not shared or isinstance(study, CaseControlStudy):
+    if not shared or isinstance(study, CaseControlStudy | CohortStudy):
         return ours
     theirs = coverage(study, runs, shared, small_sample=False).rename(columns={"covered": "survey"})
     return ours.merge(theirs[["name", "quantity", "survey"]], how="left")
@@ -200,7 +227,9 @@ def overview(table):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--half", choices=["tuning", "reported", "designs"], default="reported")
+    parser.add_argument(
+        "--half", choices=["tuning", "reported", "designs", "cohorts"], default="reported"
+    )
     parser.add_argument("--studies", type=int, nargs="*", help="positions in the half")
     parser.add_argument("--names", nargs="*", default=[*INTERVALS, *TESTS])
     parser.add_argument("--runs", type=int, default=1000)
@@ -208,7 +237,7 @@ def main():
     parser.add_argument("--save")
     options = parser.parse_args()
     studies = grid()[0 if options.half == "tuning" else 1 :: 2]
-    studies = other_designs() if options.half == "designs" else studies
+    studies = {"designs": other_designs(), "cohorts": cohort_studies()}.get(options.half, studies)
     studies = [studies[i] for i in options.studies] if options.studies else studies
     tasks = (delayed(with_survey)(study, options.runs, options.names) for study in studies)
     table = pd.concat(Parallel(options.jobs, "multiprocessing")(tasks), ignore_index=True)

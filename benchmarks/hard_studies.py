@@ -185,6 +185,67 @@ class CaseControlStudy(Study):
         return tp.MatchedDesign(sample, "y", sets="set", **options)
 
 
+@dataclass(frozen=True)
+class CohortStudy(Study):
+    """The design holds the cohort, and x is known only in the sample.
+
+    In a "chart review" so is y. Under "cheap gaps" a third lack z0, more of them cases. Under
+    "failed assays" x is lost from a third of the sample, by outcome and by its proxy. "lost cases"
+    is a sample with weights and no strata, which loses x by outcome alone.
+    """
+
+    def draw(self, rng, **options):
+        totals = self._cells[0]
+        sizes = rng.multinomial(self.cohort_size, totals / totals.sum())
+        cohort, chance = (
+            self._rows(np.repeat(np.arange(len(sizes)), sizes), rng),
+            rng.random(sizes.sum()),
+        )
+        y, strata, hidden = cohort["y"], ["y", "s"], ["x"]
+        if self.design == "chart review":
+            cohort["coded"] = np.where(chance < np.where(y, 0.15, 0.02), 1 - y, y)
+            strata, hidden = ["coded", "s"], ["x", "y"]
+        elif self.design == "cheap gaps":
+            cohort["z0"] = cohort["z0"].mask(chance < 0.3 + 0.15 * y)
+        elif self.design == "failed assays":
+            cohort["x"] = cohort["x"].mask(chance < special.expit(y - 1.5 + 0.6 * cohort["proxy"]))
+        elif self.design == "lost cases":
+            cohort["x"], cohort["p"] = (
+                cohort["x"].mask(chance < 0.1 + 0.4 * y),
+                (1 + cohort["s"]) / 2,
+            )
+            rows = rng.random(len(y)) < cohort["p"] * self.sampled / cohort["p"].sum()
+            return tp.WeightedDesign(cohort[rows], weights=4 / cohort["p"][rows], **options)
+        cohort = cohort[
+            list(dict.fromkeys([*strata, "y", "x", "proxy", "noise", *self.covariates]))
+        ]
+        flag = cohort.index.isin(
+            tp.draw(cohort, strata, self.sampled, seed=int(rng.integers(2**31))).ids
+        )
+        return tp.TwoPhaseDesign(
+            cohort, strata, subset=flag, phase_two=hidden, check=False, **options
+        )
+
+
+def cohort_studies():
+    """Studies for raking and for gaps. Nothing was tuned on them."""
+    return [
+        CohortStudy(60, 0.03, 15, 3, "normal", "right", "marker"),
+        CohortStudy(200, 0.03, 50, 8, "normal", "wrong", "marker"),
+        CohortStudy(400, 0.1, 10, 5, "rare", "right", "marker"),
+        CohortStudy(400, 0.03, 200, 3, "skewed", "right", "marker"),
+        CohortStudy(1500, 0.1, 200, 15, "skewed", "wrong", "marker"),
+        CohortStudy(200, 0.1, 50, 3, "normal", "right", "chart review"),
+        CohortStudy(800, 0.1, 200, 5, "rare", "wrong", "chart review"),
+        CohortStudy(400, 0.1, 100, 5, "normal", "wrong", "cheap gaps"),
+        CohortStudy(120, 0.1, 60, 3, "normal", "right", "failed assays"),
+        CohortStudy(400, 0.1, 100, 5, "rare", "right", "failed assays"),
+        CohortStudy(800, 0.1, 200, 3, "skewed", "right", "failed assays"),
+        CohortStudy(800, 0.3, 200, 3, "normal", "wrong", "failed assays"),
+        CohortStudy(400, 0.3, 100, 3, "normal", "right", "lost cases"),
+    ]
+
+
 def other_designs():
     """Studies of the designs that the grid lacks. Nothing was tuned on them."""
     return [

@@ -63,10 +63,15 @@ class Study:
         )
         if self.design == "nested":
             return tp.draw_controls(
-                cohort, OUTCOME, self.others, seed=int(rng.integers(2**31)), **options
+                cohort,
+                OUTCOME,
+                self.others,
+                phase_two="x",
+                seed=int(rng.integers(2**31)),
+                **options,
             )
         return tp.CaseCohortDesign(
-            cohort, "status", cohort.index < self.others, check=False, **options
+            cohort, "status", cohort.index < self.others, check=False, phase_two="x", **options
         )
 
 
@@ -93,6 +98,7 @@ def estimates(study, design, with_tests=True):
     if with_tests:
         tables["proportional hazards"] = result.check_model()
         tables["log-rank"] = design.survival(f"{OUTCOME} ~ noise").test()
+        tables["Cox, raking"] = tp.fit(f"{OUTCOME} ~ x + z", design, method="raking").to_frame()
         if study.design == "nested":
             tables["conditional"] = tp.fit(f"{OUTCOME} ~ x + z", design).to_frame()
     return tables
@@ -108,7 +114,7 @@ def one_run(study, number, small_sample):
         if not isinstance(table, pd.DataFrame):
             yield name, "size", np.nan, np.nan, table.pvalue < 0.05
             continue
-        truths = study.truths["Cox" if name == "conditional" else name]
+        truths = study.truths["Cox" if name in ("conditional", "Cox, raking") else name]
         for (quantity, truth), (estimate, lower, upper) in zip(
             truths.items(), table[COLUMNS].values, strict=True
         ):

@@ -13,8 +13,8 @@ SECTIONS = {
     "Designs": """TwoPhaseDesign CaseControlDesign MatchedDesign CaseCohortDesign
         NestedCaseControlDesign WeightedDesign SelectionModelDesign
         Design""",
-    "Models": """fit WeightedGLM PriorCorrection MaximumLikelihood Uncorrected BlendedCorrection
-        CoxModel CaseControlLogit ConditionalLogit
+    "Models": """fit WeightedGLM RakedGLM PriorCorrection MaximumLikelihood Uncorrected
+        BlendedCorrection pool CoxModel CaseControlLogit ConditionalLogit
         IPOversampling IPBagging Costing ModifiedSMOTE
         StochasticIPOversampling
         ParametricIPBagging CorrectedClassifier""",
@@ -25,7 +25,7 @@ SECTIONS = {
     "What `fit` returns": """regression.kinds.WeightedResults regression.kinds.PriorResults
         regression.kinds.LikelihoodResults prediction.results.EnsembleResults
         survival.results.CoxResults regression.ratios.OddsRatioResults
-        prediction.results.SyntheticResults""",
+        prediction.results.SyntheticResults regression.pooled.PooledResults""",
     "What other calls return": """display.summary.Tabular inference.estimates.Estimates
         inference.estimates.Contrasts inference.joint_test.Test regression.prediction.Prediction
         metrics.auc.AUC metrics.auc.AUCTest metrics.curves.Curve metrics.curves.ROCCurve

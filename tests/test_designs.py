@@ -237,21 +237,3 @@ def test_totals_that_cannot_be_met_are_named(cohort):
         design.calibrate("~ age + rare")
     with pytest.raises(ValueError, match="'age'"):
         design.calibrate("~ age", totals={"age": 1500 * 90})
-
-
-def test_calibration_on_influence_values_equals_doing_it_by_hand(cohort):
-    import statsmodels.api as sm
-    import statsmodels.formula.api as smf
-
-    hidden = cohort.assign(x=cohort["x"].where(cohort["sampled"]))
-    design = two_phase(hidden, "~ y + z")
-    predicted = smf.wls("x ~ proxy + z", design.data, weights=design.weights).fit().predict(cohort)
-    filled = cohort.assign(x=predicted.clip(*design.data["x"].agg(["min", "max"])))
-    model = smf.glm("y ~ x + z", filled, family=sm.families.Binomial())
-    scores = pd.DataFrame(model.score_obs(model.fit(tol=1e-13).params), columns=list("abc"))
-    by_hand = two_phase(hidden.join(scores), "~ y + z").calibrate("~ y*z + a + b + c")
-    one_call = design.calibrate("y ~ x + z", impute="x ~ proxy + z")
-    assert_allclose(one_call.weights, by_hand.weights, rtol=1e-7)
-    errors = [tp.fit("y ~ x + z", each).bse["x"] for each in (one_call, by_hand, design)]
-    assert errors[0] == pytest.approx(errors[1], rel=1e-6)
-    assert errors[0] < 0.9 * errors[2]

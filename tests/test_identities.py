@@ -16,6 +16,7 @@ from scipy import special
 import twophase as tp
 from twophase.fit import METHODS
 
+OF_THE_SAMPLE = [method for method in METHODS if method != "raking"]  # which needs the cohort
 FORMULA = "y ~ x + g + z"
 DESIGNS = {
     "flag": lambda f: tp.TwoPhaseDesign(f, "~ y + z", subset="sampled"),
@@ -88,7 +89,7 @@ def test_sampling_everyone_gives_the_ordinary_glm(frame, method):
     assert_allclose(result.bse, expected.bse, rtol=0.02 if method == "prior" else 1e-6)
 
 
-@given(cohorts(), st.sampled_from(list(METHODS)))
+@given(cohorts(), st.sampled_from(OF_THE_SAMPLE))
 def test_flag_and_counts_agree(frame, method):
     options = {"method": method, "seed": 1, **members(3, method)}
     flag, counts = (tp.fit(FORMULA, DESIGNS[kind](frame), **options) for kind in ("flag", "counts"))
@@ -100,7 +101,7 @@ def test_flag_and_counts_agree(frame, method):
 @given(
     cohorts(),
     st.sampled_from(list(DESIGNS)),
-    st.sampled_from(list(METHODS)),
+    st.sampled_from(OF_THE_SAMPLE),
     st.sampled_from(["glm", "forest", "naive_bayes"]),
 )
 def test_risks_are_risks_and_nothing_of_the_callers_changes(frame, kind, method, learner):

@@ -21,6 +21,7 @@ from twophase.methods.direct import (
     BlendedCorrection,
     MaximumLikelihood,
     PriorCorrection,
+    RakedGLM,
     Uncorrected,
     WeightedGLM,
 )
@@ -41,6 +42,7 @@ from twophase.planning.controls import draw_controls
 from twophase.planning.power import power
 from twophase.planning.sampling import draw
 from twophase.prediction.resampling import Copula, Distribution, Mixture, Normal, StudentT
+from twophase.regression.pooled import pool
 from twophase.reporting.characteristics import table_one
 from twophase.reporting.html import report
 from twophase.validation.coefficients import compare_coefficients
@@ -75,6 +77,7 @@ __all__ = [
     "OptionError",
     "ParametricIPBagging",
     "PriorCorrection",
+    "RakedGLM",
     "SelectionModelDesign",
     "StochasticIPOversampling",
     "StudentT",
@@ -100,6 +103,7 @@ __all__ = [
     "fit",
     "net_benefit",
     "performance",
+    "pool",
     "power",
     "report",
     "roc_curve",

@@ -7,7 +7,9 @@ import numbers
 import secrets
 import sys
 import warnings
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,6 +17,7 @@ import numpy as np
 
 P = ParamSpec("P")
 T = TypeVar("T")
+_IS_QUIET = ContextVar("is_quiet", default=False)
 
 
 class TwoPhaseWarning(UserWarning):
@@ -39,13 +42,27 @@ def caller() -> tuple[FrameType, int]:
 
 def warn(message: str) -> None:
     """Warn, pointing at the user's own line."""
-    warnings.warn(message, TwoPhaseWarning, stacklevel=caller()[1])
+    if not _IS_QUIET.get():
+        warnings.warn(message, TwoPhaseWarning, stacklevel=caller()[1])
 
 
-def listing(values: Iterable[Any], most: int = 6, *, quote: bool = True) -> str:
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Without our own warnings, for work that repeats. Unlike a filter, it spares other threads."""
+    token = _IS_QUIET.set(True)
+    try:
+        yield
+    finally:
+        _IS_QUIET.reset(token)
+
+
+def listing(
+    values: Iterable[Any], most: int = 6, *, quote: bool = True, separator: str = ""
+) -> str:
     """A few values for a message."""
     plain = [v.item() if isinstance(v, np.generic) else v for v in values]
-    text = (", " if quote else "; ").join(repr(v) if quote else str(v) for v in plain[:most])
+    separator = separator or (", " if quote else "; ")
+    text = separator.join(repr(v) if quote else str(v) for v in plain[:most])
     return text if len(plain) <= most else f"{text} and {len(plain) - most:,} more"
 
 

@@ -15,6 +15,7 @@ from twophase.regression.results import RegressionResults
 
 _CLASSES: tuple[type[Method[Any]], ...] = (
     direct.WeightedGLM,
+    direct.RakedGLM,
     direct.PriorCorrection,
     direct.MaximumLikelihood,
     direct.Uncorrected,
@@ -51,7 +52,7 @@ def model_class(
 
 # fmt: off
 @overload
-def fit(formula: str, design: Design, *, method: Literal["weighted"] | None = None,
+def fit(formula: str, design: Design, *, method: Literal["weighted", "raking"] | None = None,
         learner: GLM = None, **options: Any) -> WeightedResults: ...
 @overload
 def fit(formula: str, design: Design, *, method: Literal["prior"],
@@ -83,7 +84,7 @@ def fit(
         How the sample was drawn.
     method : str, optional
         "weighted" (the default for a GLM), "prior" (for most other learners), "blend" (for a
-        forest), "ml" or "none"; or the resampling corrections "oversampling", "bagging",
+        forest), "raking", "ml" or "none"; or the resampling corrections "oversampling", "bagging",
         "costing", "smote", "stochastic" and "parametric". A design with no prevalence has
         "unconditional", and matched sets have "conditional".
     learner : {"glm", "forest", "naive_bayes"} or scikit-learn classifier
@@ -97,8 +98,14 @@ def fit(
         A subgroup. The variance still uses the whole design.
     event : object
         The outcome's label for a case, where that is unclear.
-    missing : {"drop", "raise"}
-        Dropped rows count as not sampled, and their strata's weights are recomputed.
+    missing : {"drop", "raise", "impute", "keep"}
+        A regression drops rows with gaps, and makes up for them within stratum and outcome; or it
+        imputes them several times, and pools the fits. Other learners keep them.
+    auxiliary : str or list of str
+        For "raking" and for ``missing="impute"``: more variables to predict the unknown values
+        from, as in ``"~ proxy"``.
+    n_imputations : int
+        For ``missing="impute"``: 20.
     seed : int
         Without one, a fresh seed is drawn and recorded.
     n_jobs : int

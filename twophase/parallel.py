@@ -24,6 +24,8 @@ class Stream(IntEnum):
     FOLDS = 2
     FOLD_FITS = 3
     DISTRIBUTIONS = 4
+    IMPUTATIONS = 5
+    COHORT = 6
 
 
 def random_stream(seed: int, *key: int) -> np.random.Generator:

@@ -235,6 +235,22 @@ def match_levels(labels: Iterable[Any], levels: Sequence[Any]) -> Array:
     return np.array(found, dtype=np.intp)
 
 
+def in_levels(values: Column, levels: tuple[Any, ...]) -> Coded:
+    """Other rows in these levels. A row with any other level becomes missing."""
+    column = code(values)
+    if column.levels == levels:
+        return column
+    positions = np.append(match_levels(column.levels, levels), -1)
+    return replace(column, codes=positions[column.codes], levels=levels)
+
+
+def like(values: Column, model: Column, name: str) -> Column:
+    """Other rows of a column, in the type and levels that `model` has."""
+    if isinstance(model, Coded):
+        return replace(model, codes=in_levels(values, model.levels).codes)
+    return as_numbers(values, name) if isinstance(values, Coded) else values
+
+
 def recode(values: Column, levels: tuple[Any, ...], name: str) -> Coded:
     """New rows in the levels that a model was fitted with."""
     column = code(values)

@@ -68,11 +68,16 @@ def read_status(values: Coded, name: str, event: Any) -> tuple[Array, Any]:
     return statuses[values.codes], values.levels[position]
 
 
-def checked_follow_up(times: dict[str, Array], status: Array, index: pd.Index) -> FollowUp:
-    """From the exit, or the entry and the exit. Rounding keeps 0.3 - 0.1 tied with 0.2."""
-    largest = max(float(np.abs(values).max()) for values in times.values())
+def rounded_times(times: list[Array]) -> list[Array]:
+    """So that 0.3 - 0.1 stays tied with 0.2."""
+    largest = max(float(np.abs(values).max()) for values in times)
     digits = 10 - int(np.ceil(np.log10(largest or 1)))
-    *entry, exit = (np.round(values, digits) for values in times.values())
+    return [np.round(values, digits) for values in times]
+
+
+def checked_follow_up(times: dict[str, Array], status: Array, index: pd.Index) -> FollowUp:
+    """From the exit, or the entry and the exit."""
+    *entry, exit = rounded_times(list(times.values()))
     names = list(times)
     if not entry and (wrong := exit < 0).any():
         raise ValueError(

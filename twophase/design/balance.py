@@ -22,10 +22,14 @@ _MOST_LEVELS = 20
 
 
 class Finding(NamedTuple):
-    """`pvalue` is adjusted for all the columns. `kind` is what the column is to the design."""
+    """`pvalue` is adjusted for all the columns, and `own_pvalue` is not.
+
+    `kind` is what the column is to the design.
+    """
 
     pvalue: float
     kind: str
+    own_pvalue: float
 
 
 BALANCED = "balanced"
@@ -139,6 +143,12 @@ class Balance:
         order = np.argsort(groups.astype(np.min_scalar_type(2 * len(self.sizes))), kind="stable")
         return rows[order], groups[order]
 
+    @cached_property
+    def unsampled(self) -> Array:
+        """A bounded number of the rows outside the sample."""
+        rows, groups = self._compared
+        return rows[groups % 2 == 0]
+
     def _indicators(self) -> tuple[list[str], list[Array]]:
         """Each column's indicators, of which the first says that it is missing."""
         rows, numbers, others = self._compared[0], {}, {}
@@ -200,7 +210,8 @@ class Balance:
         for name, own in zip(names, map(slice, [0, *ends], ends), strict=True):
             pvalue = min(*pvalues[own].tolist(), 1.0)
             kind = BALANCED if pvalue > FALSE_ALARMS else self._kind(name, counts[own], sizes)
-            findings[name] = Finding(pvalue, kind)
+            own_pvalue = pvalues[own].min() * (own.stop - own.start) / len(indicators)
+            findings[name] = Finding(pvalue, kind, own_pvalue)
         return findings
 
     def _kind(self, name: str, counts: Array, sizes: Array) -> str:

@@ -9,11 +9,13 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import group_sums, tally
-from twophase.checks import listing, lists_options
+from twophase.checks import listing, lists_options, warn
 from twophase.data.frames import snapshot
 from twophase.design.calibration import calibrated
 from twophase.design.check_table import DesignCheck, check_table
-from twophase.design.descriptive import describe
+from twophase.design.descriptive import describe, imputed_means
+from twophase.design.losses import make_up_for, what_losses_depend_on
+from twophase.design.multiple_imputation import refuse_unused
 from twophase.design.parts import DesignParts
 from twophase.design.selection_bias import SelectionBias, classify
 from twophase.design.survival_curves import SurvivalCurves, survival_curves
@@ -129,7 +131,16 @@ class Design(Tabular):
         return paired_bars(shares, "Share of rows (%)", ax)
 
     @lists_options
-    def mean(self, variables: str, *, subset: Any = None, missing: str = "drop") -> Estimates:
+    def mean(
+        self,
+        variables: str,
+        *,
+        subset: Any = None,
+        missing: str = "drop",
+        auxiliary: str | Sequence[str] | None = None,
+        n_imputations: int | None = None,
+        seed: int | None = None,
+    ) -> Estimates:
         """Population means, and the share of each level of a factor. R: ``svymean``.
 
         Parameters
@@ -138,7 +149,10 @@ class Design(Tabular):
             Such as ``"~ age + C(stage)"``. Each loses only its own missing rows.
         subset : str or array, optional
             A subgroup. The variance still uses the whole design.
-        missing : {"drop", "raise"}
+        missing : {"drop", "raise", "impute"}
+            "impute" fills each variable's gaps from the design, the others and `auxiliary`.
+        auxiliary, n_imputations, seed : optional
+            As in `fit`.
 
         Returns
         -------
@@ -152,6 +166,9 @@ class Design(Tabular):
         >>> print(round(d.mean("~ relapse").estimate["relapse"], 4))
         0.1397
         """
+        refuse_unused(missing, auxiliary=auxiliary, n_imputations=n_imputations)
+        if missing == "impute":
+            return imputed_means(self._parts, variables, subset, auxiliary, n_imputations, seed)
         return describe(self._parts, variables, subset, missing, total=False)
 
     @lists_options
@@ -165,9 +182,10 @@ class Design(Tabular):
     ) -> Estimates:
         """Population totals. R: ``svytotal``.
 
-        Takes the arguments of `mean`, and `population`, the number of people that the design
-        stands for, if its weights are only relative. In a two-phase design, `se_phase_two` is the
-        error about this very cohort's total, and `se` also counts the cohort as a sample.
+        Takes `subset` and `missing` as `mean` does, but does not impute. `population` is the
+        number of people that the design stands for, if its weights are only relative. In a
+        two-phase design, `se_phase_two` is the error about this very cohort's total, and `se` also
+        counts the cohort as a sample.
         """
         return describe(self._parts, variables, subset, missing, total=True, population=population)
 
@@ -203,6 +221,12 @@ class Design(Tabular):
 
         A fit does this by itself. Do it first to give several models the same rows.
 
+        Parameters
+        ----------
+        columns : str or list of str
+            With a formula such as ``"y ~ a + b"``, lost rows are made up for within the outcome
+            as well as the stratum, as in a fit.
+
         Returns
         -------
         Design
@@ -216,17 +240,32 @@ class Design(Tabular):
         True
         """
         parts = self._parts
-        values = Formula.one_sided(columns, parts.data.columns).read(parts.data)
-        keep = complete_rows(values, len(parts.data))
+        available = parts.data.columns
+        if isinstance(columns, str) and columns not in available:
+            formula = Formula(columns, available)
+        else:
+            formula = Formula.one_sided(columns, available)
+        parts = parts.expanded if formula.outcome else parts
+        values = formula.read(parts.data)
+        keep, name = complete_rows(values, len(parts.data)), formula.outcome_column
         if keep.all():
             return self
+        everyone, outcome = np.ones(len(keep), dtype=bool), values[name] if name else None
+        scheme, groups = make_up_for(parts.scheme, ~keep, everyone, ~everyone, outcome)
+        cautions, counts = parts.cautions, parts.scheme.counts
+        if parts.has_population and (
+            caution := what_losses_depend_on(parts.data, ~keep, groups, counts, [name or ""])
+        ):
+            warn(caution)
+            cautions += (caution,)
         cohort = replace(parts.cohort, rows=parts.cohort.rows[keep]) if parts.cohort else None
         facts = (
             *parts.facts,
             ("Dropped", f"{int(parts.scheme.counts @ ~keep):,} rows missing {listing(values)}"),
         )
-        scheme = parts.scheme.without(~keep)
-        return self._with(data=parts.data[keep], scheme=scheme, cohort=cohort, facts=facts)
+        return self._with(
+            data=parts.data[keep], scheme=scheme, cohort=cohort, facts=facts, cautions=cautions
+        )
 
     def bias(self, outcome: str) -> SelectionBias:
         """Which kind of selection the design has for an outcome, and which learners it affects.

@@ -2,26 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 
-from twophase.arrays import Array, group_sums
-from twophase.checks import OptionError, choose, listing
-from twophase.data.binary import encode_event
+from twophase.arrays import Array
+from twophase.checks import OptionError, choose, listing, quietly
 from twophase.data.columns import code
 from twophase.design.cautions import trusted_cohort
-from twophase.design.imputation import expected_matrix, imputations
+from twophase.design.cohort_variables import CohortVariables
+from twophase.design.expected_scores import ExpectedScores, Scorer, glm_scorer
+from twophase.design.imputation import imputations
 from twophase.design.parts import DesignParts
 from twophase.design.schemes.adjustments import Calibrated
 from twophase.design.schemes.clusters import SampledUnits
 from twophase.design.schemes.scheme import Scheme
+from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
 from twophase.estimators.linear import Basis
 from twophase.estimators.raking import Auxiliaries, CohortValues
 from twophase.formula.encoder import Encoder, evaluate
-from twophase.formula.formula import Formula, require_complete
+from twophase.formula.formula import Formula, fitted_rows, require_complete
+from twophase.formula.response import read_response
 from twophase.formula.syntax import parse
 
 _EVERYONE = "an auxiliary must be known for everyone"
@@ -35,8 +40,7 @@ def calibrated(
     parts.require_population("Calibration")
     columns = parts.data.columns
     is_model = text not in columns and parse(text, columns).outcome is not None
-    is_valid = (impute is not None and totals is None) if is_model else impute is None
-    if not is_valid:
+    if totals is not None if is_model else impute is not None:
         raise OptionError(
             'Calibrate either on variables, as in calibrate("~ age"), or on influence values, as '
             'in calibrate("y ~ age + marker", impute="marker ~ proxy + age"), without totals=.'
@@ -48,17 +52,22 @@ def calibrated(
             "This design holds no cohort rows, so it cannot know the totals. Build it from the "
             'whole cohort, or calibrate on variables with totals={"Intercept": ..., "age": ...}.'
         )
-    elif impute is None:
+    elif not is_model:
         auxiliaries = _observed(parts, text)
     else:
-        auxiliaries = _influence(parts, text, impute)
+        auxiliaries = _influence(parts, text, impute or ())
     description = f"{method} on {'the influence values of ' if is_model else ''}{text}"
-    base = parts.scheme.phase_two
+    if isinstance(parts.scheme.phase_two, Calibrated):
+        description = f"{parts.calibration}, and {description}"
+    return with_calibration(parts.scheme, auxiliaries, method), description
+
+
+def with_calibration(scheme: Scheme, auxiliaries: Auxiliaries, method: str) -> Scheme:
+    """Any earlier totals are still met."""
+    base = scheme.phase_two
     if isinstance(base, Calibrated):
         auxiliaries, base = _joined(base.auxiliaries, auxiliaries), base.base
-        description = f"{parts.calibration}, and {description}"
-    phase_two = Calibrated(base, auxiliaries, method, parts.scheme.small_sample)
-    return replace(parts.scheme, phase_two=phase_two), description
+    return replace(scheme, phase_two=Calibrated(base, auxiliaries, method, scheme.small_sample))
 
 
 def _matrix(text: str, frame: pd.DataFrame) -> tuple[list[str], Array]:
@@ -105,32 +114,34 @@ def _stated(parts: DesignParts, text: str, totals: pd.Series) -> Auxiliaries:
 
 
 def _influence(parts: DesignParts, text: str, impute: str | Sequence[str]) -> Auxiliaries:
-    """The scores of the outcome model on the imputed cohort, which span its influence values."""
-    cohort = parts.cohort_with(())
-    size = len(cohort.frame)
+    """The expected scores of a weighted logistic model, as in ``method="raking"``."""
     formula, outcome = Formula.two_sided(text, parts.data.columns)
-    imputed = imputations(impute, parts, cohort.frame)
-    names = [name for name in formula.columns if name not in [each.name for each in imputed]]
-    known = formula.read(trusted_cohort(parts, names).frame, names)
-    require_complete(known, "it has no formula in impute=")
-    rng = np.random.default_rng(0)  # only to show the encoder each level and a realistic range
-    encoder = Encoder(formula, known | {each.name: each.draw(rng) for each in imputed}, size)
-    x = expected_matrix(encoder, known, imputed)
-    values = code(evaluate(outcome, known)[0])
+    people, columns = parts.expanded, formula.read(parts.expanded.data)
+    with quietly():  # a fit will say what it loses
+        domain = people.select(columns, outcome=formula.outcome_column)
+    columns = fitted_rows(columns, domain.rows)
+    formula.weigh(columns, domain.weights, domain.counts)
+    levels = () if formula.times else code(evaluate(outcome, columns)[0]).levels
+    if len(levels) != 2:
+        raise ValueError(
+            f"calibrate() takes a binary outcome, and {outcome.name!r} is not one. For any other "
+            "model, use fit(..., method='raking')."
+        )
     # Which level is the event only turns the sign of the scores.
-    y = encode_event(values, outcome.code, values.levels[-1])[0]
-    weights = cohort.masses
-    fit = fit_glm(Basis.of(x).x, y, weights, offset=encoder.offset(known))
-    scores = x * fit.moments.score[:, None]
-    cells = parts.scheme.cells
-    auxiliaries = Auxiliaries(
-        tuple(f"influence on {name}" for name in encoder.coding.names),
-        scores[cohort.rows],
-        weights @ scores,
-        cells,
-        group_sums(weights, cohort.cells, len(parts.strata)),
-    )
-    return _with_cohort(auxiliaries, parts, scores, cohort.cells)
+    response, y = read_response(formula, columns, True, levels[-1])
+    encoder = Encoder(formula, columns, len(y))
+    basis = Basis.of(encoder.matrix(columns, len(y)))
+
+    def scorer_at(weights: Array) -> Scorer:
+        params = fit_glm(basis.x, y, weights, encoder.offset(columns)).params
+        return partial(glm_scorer, response, LOGISTIC, basis.transform @ params)
+
+    stated = imputations(impute, people, parts.cohort_with(()).frame)
+    variables = CohortVariables(people, domain, formula, stated=stated)
+    scores = ExpectedScores(variables, encoder, basis.transform)
+    auxiliaries = scores.auxiliaries(scorer_at, people.scheme, np.arange(people.people))
+    firsts = (np.cumsum(parts.scheme.counts) - parts.scheme.counts).astype(np.intp)
+    return auxiliaries.take(firsts)
 
 
 def _joined(first: Auxiliaries, second: Auxiliaries) -> Auxiliaries:
@@ -150,4 +161,6 @@ def _joined(first: Auxiliaries, second: Auxiliaries) -> Auxiliaries:
         finer.groups,
         finer.group_totals,
         cohort,
+        first.unseen if second.unseen is None else second.unseen,
+        linalg.block_diag(first.penalty, second.penalty),
     )

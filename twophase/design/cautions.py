@@ -8,7 +8,7 @@ import pandas as pd
 
 from twophase.checks import OptionError, choose, counted, listing, warn
 from twophase.data.frames import column_of
-from twophase.design.balance import BALANCED, CONSTANT_OUTSIDE, Balance
+from twophase.design.balance import CONSTANT_OUTSIDE, Balance
 from twophase.design.measurements import unique_ids
 from twophase.design.parts import Cohort, DesignParts
 from twophase.design.schemes.clusters import clusters_of
@@ -134,25 +134,6 @@ def require_sound_for(parts: DesignParts, outcome: Collection[str]) -> tuple[str
         f"Being sampled depends on the outcome {listing(names)} beyond what the design says, so "
         "these results may be far off. check=False overrides the refusal.",
     )
-
-
-def is_phase_one(parts: DesignParts, name: str) -> bool:
-    """Whether a column's values outside the sample can be trusted."""
-    if name in parts.drawn_on_columns:
-        return True
-    if parts.balance is None or parts.cohort is None:
-        return False
-    finding = parts.balance.findings.get(name)
-    if finding is not None and finding.kind != BALANCED:
-        return False
-    values = column_of(parts.cohort.frame, name)
-    outside = values.iloc[np.delete(np.arange(len(values)), parts.balance.rows)]
-    if not len(outside):
-        return True
-    if values.dtype == object:  # which may hold lists
-        outside, values = (each.astype(str).where(each.notna()) for each in (outside, values))
-    is_placeholder = outside.nunique() < 2 <= values.nunique()
-    return outside.isna().mean() < 0.9 and not is_placeholder
 
 
 def trusted_cohort(parts: DesignParts, names: Sequence[str]) -> Cohort:

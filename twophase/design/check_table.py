@@ -8,7 +8,8 @@ import pandas as pd
 
 from twophase.arrays import Array, ratio
 from twophase.design.balance import BALANCED, Finding
-from twophase.design.cautions import dependence, is_phase_one
+from twophase.design.cautions import dependence
+from twophase.design.known import phase_one_columns
 from twophase.design.parts import DesignParts
 from twophase.display import figures
 from twophase.display.summary import Summary, Tabular
@@ -98,9 +99,9 @@ def check_table(parts: DesignParts) -> DesignCheck:
     )
     flag = np.isin(np.arange(len(cohort.frame)), cohort.rows)
     columns = [name for name in cohort.frame.columns if name != parts.id_column]
-    phase_one = [name for name in columns if is_phase_one(parts, name)]
+    phase_one = phase_one_columns(parts, columns)
     for name in columns:
-        finding = balance.findings.get(name, Finding(np.nan, BALANCED))
+        finding = balance.findings.get(name, Finding(np.nan, BALANCED, np.nan))
         if name not in phase_one and name not in balance.unbalanced:
             continue
         for label, values in _numbers(name, cohort.frame[name]).items():

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from twophase.arrays import Array
-from twophase.checks import OptionError
+from twophase.checks import OptionError, quietly, resolve_seed
 from twophase.data.columns import Coded, Columns
 from twophase.design.cluster_leverage import corrected_for_clusters
 from twophase.design.domain import Domain
+from twophase.design.multiple_imputation import Imputer
 from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, population_share
 from twophase.design.strata import separates
@@ -19,6 +20,7 @@ from twophase.formula.encoder import checked_factor, population_values
 from twophase.formula.formula import Formula, fitted_rows
 from twophase.inference.estimates import Estimate, Estimates
 from twophase.inference.influence import Influence, Linearised, weighted_mean
+from twophase.inference.pooling import pooled_estimates
 
 
 def describe(
@@ -64,6 +66,23 @@ def describe(
     extra = {"se_phase_two": subsampling} if parts.has_phase_one else {}
     facts = [("Design", parts.description), parts.scheme.variance_fact]
     return Estimates(title, rows, facts, notes, extra, counts=counts)
+
+
+def imputed_means(
+    parts: DesignParts, variables: str, subset: Any, auxiliary: Any, count: int | None, seed: Any
+) -> Estimates:
+    parts, seed = parts.expanded, resolve_seed(seed)
+    imputer = Imputer(parts, Formula.one_sided(variables, parts.data.columns), subset, auxiliary)
+    completions = list(imputer.completions(count, seed)) or [parts]
+    first = describe(completions[0], variables, subset, "drop", total=False)
+    if len(completions) == 1:
+        return first
+    with quietly():
+        others = [
+            describe(each, variables, subset, "drop", total=False) for each in completions[1:]
+        ]
+    pooled = pooled_estimates([first, *others])
+    return replace(pooled, facts=[*pooled.facts, *imputer.facts(len(completions), seed)])
 
 
 def _columns(

@@ -6,8 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from twophase.arrays import Array
-from twophase.checks import choose, counted, warn
-from twophase.data.columns import Columns, is_missing
 from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme, Variance
 from twophase.design.small_sample import small_sample_covariance
@@ -15,11 +13,6 @@ from twophase.design.strata import Strata
 from twophase.inference.covariance import Covariance
 from twophase.inference.estimates import Estimate
 from twophase.inference.influence import Influence, Linearised, Redrawn
-
-_REWEIGHTED = (
-    "They count as not sampled, and the weights of their strata are recomputed. This assumes that "
-    "they are like the rest of their stratum."
-)
 
 
 @dataclass(frozen=True)
@@ -34,8 +27,12 @@ class Domain:
         Positions among the scheme's rows.
     lost : str
         How many rows had missing values, and where; empty if none.
+    caution : str
+        What being lost clearly depends on, if anything.
     drawn_as : array or None
         Whether each row was sampled as a case, where the outcome counts only some of those.
+    kept : array or None
+        The position of each of the scheme's rows in the design's data, if some were lost.
     """
 
     scheme: Scheme
@@ -43,7 +40,9 @@ class Domain:
     rows: Array
     used: Array | slice
     lost: str = ""
+    caution: str = ""
     drawn_as: Array | None = None
+    kept: Array | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -51,7 +50,12 @@ class Domain:
     @property
     def notes(self) -> tuple[str, ...]:
         """What a table from these rows says about the lost ones."""
-        return (f"Left out {self.lost}.",) if self.lost else ()
+        return (f"Left out {self.lost}. {self.caution}".rstrip(),) if self.lost else ()
+
+    @property
+    def scheme_rows(self) -> Array:
+        """The position of each of the scheme's rows in the design's data."""
+        return np.arange(len(self.scheme.weights)) if self.kept is None else self.kept
 
     @property
     def is_subgroup(self) -> bool:
@@ -147,48 +151,3 @@ class Domain:
     def estimate(self, linearised: Linearised, fitted: int = 1) -> Estimate:
         """With its standard error and degrees of freedom."""
         return Estimate.of(linearised, self.covariance(linearised.influence, fitted))
-
-
-def select(
-    scheme: Scheme,
-    strata: Strata,
-    columns: Columns,
-    subgroup: tuple[Array, Array] | None = None,
-    missing: str = "drop",
-    is_weighted: bool = True,
-) -> Domain:
-    """Keep the subgroup's complete rows. The others in it count as not sampled.
-
-    `subgroup` says which rows are inside, and for which that is unknown.
-    """
-    choose("missing", missing, ("drop", "raise"))
-    size = len(scheme.weights)
-    if subgroup is None:
-        subgroup = np.ones(size, dtype=bool), np.zeros(size, dtype=bool)
-    inside, unknown = subgroup
-    gaps = {repr(name): is_missing(column) & inside for name, column in columns.items()}
-    gaps = {name: gap for name, gap in (gaps | {"the subset": unknown}).items() if gap.any()}
-    lost = np.logical_or.reduce([unknown, *gaps.values()])
-    if not (inside & ~lost).any():
-        cause = f"missing values in {', '.join(gaps)}" if gaps else "the subset"
-        raise ValueError(f"No sampled row is left, because of {cause}.")
-    rows, note = np.arange(size), ""
-    if gaps:
-        where = ", ".join(f"{name} in {int(scheme.counts @ gap):,}" for name, gap in gaps.items())
-        note = f"{counted(int(scheme.counts @ lost), 'sampled row')} with missing values ({where})"
-        if missing == "raise":
-            raise ValueError(f"There are {note}. Fill them in, or pass missing='drop'.")
-        outright = lost if (inside | unknown).all() else unknown
-        try:
-            if outright.any():
-                scheme = scheme.without(outright)
-                rows, inside, lost = rows[~outright], inside[~outright], lost[~outright]
-            if lost.any():
-                scheme = scheme.without(lost, inside)
-                rows, inside = rows[~lost], inside[~lost]
-        except ValueError as error:
-            raise type(error)(f"There are {note}. {error}") from None
-        warn(f"Left out {note}. {_REWEIGHTED if is_weighted else ''}".rstrip())
-    if inside.all():
-        return Domain(scheme, strata, rows, slice(None), note)
-    return Domain(scheme, strata, rows[inside], np.flatnonzero(inside), note)

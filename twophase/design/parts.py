@@ -14,8 +14,9 @@ from twophase.data.binary import read_flag
 from twophase.data.columns import Columns
 from twophase.data.frames import aligned, column_of
 from twophase.design.balance import Balance
-from twophase.design.domain import Domain, select
+from twophase.design.domain import Domain
 from twophase.design.intervals import Intervals
+from twophase.design.losses import select
 from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme
 from twophase.design.strata import Strata
@@ -196,8 +197,17 @@ class DesignParts:
         flag = subset if isinstance(subset, str) else self.values(subset, "subset")
         return read_flag(flag, self.data)
 
-    def select(self, columns: Columns, subset: Any = None, missing: str = "drop") -> Domain:
-        """The complete rows of a subgroup, with one row for each person."""
+    def select(
+        self,
+        columns: Columns,
+        subset: Any = None,
+        missing: str = "drop",
+        outcome: str | None = None,
+    ) -> Domain:
+        """The complete rows of a subgroup, with one row for each person.
+
+        Lost rows are made up for within the `outcome`, which is one of the columns.
+        """
         changing = set(self.intervals.changing if self.intervals else ()) - self.drawn_on_columns
         if names := [name for name in columns if name in changing]:
             raise ValueError(
@@ -205,5 +215,12 @@ class DesignParts:
                 "Surv(entry, exit, status). For other analyses, keep one row for each person."
             )
         return select(
-            self.scheme, self.strata, columns, self.subgroup(subset), missing, self.has_population
+            self.scheme,
+            self.strata,
+            self.data,
+            columns,
+            self.subgroup(subset),
+            missing,
+            outcome,
+            self.has_population,
         )

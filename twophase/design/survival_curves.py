@@ -202,7 +202,7 @@ def survival_curves(
         (*parts.cautions, *require_sound_for(parts, formula.outcome.columns)),
         formula.read(parts.data),
     )
-    domain = parts.select(columns, subset, missing)
+    domain = parts.select(columns, subset, missing, formula.outcome_column)
     columns, variables = fitted_rows(columns, domain.rows), list(formula.factors.values())
     formula.weigh(columns, domain.weights, domain.counts)
     event = parts.event_of(formula.times[-1].column, event)

@@ -67,12 +67,13 @@ def fit_glm(
     family: Logistic = LOGISTIC,
     start: Array | None = None,
     tolerance: float = 1e-11,
+    ridge: Array | None = None,
 ) -> GLMFit:
     """Solve the weighted score equations.
 
     Stops after a step whose squared length, in standard errors, is below `tolerance`. Under
     separation that leaves large, finite coefficients. Directions that the rows do not
-    determine stay at `start`.
+    determine stay at `start`. `ridge` gives each logistic coefficient a prior precision.
     """
     weights = np.ones(len(y)) if weights is None else weights
     params = _start(x, y, weights, offset, family) if start is None else start
@@ -83,14 +84,22 @@ def fit_glm(
         moments = family.moments(y, eta)
         curvature = family.curvature(y, eta, moments)
         gradient = (weights * moments.score) @ x
-        step = solve(cross_product(x, weights * curvature), gradient)
+        information = cross_product(x, weights * curvature)
+        if ridge is not None:
+            gradient, information = gradient - ridge * params, information + np.diag(ridge)
+        step = solve(information, gradient)
         change = x @ step
         gain, largest = float(step @ gradient), float(np.abs(change).max())
         if not family.is_logistic:
             gain = _relative_gain(gain, largest, eta, moments, curvature, family)
         # A logistic step shorter than this always lowers the deviance, so needs no check.
         safe = gain <= enough or (family.is_logistic and largest < 1.5)
-        fraction = 1.0 if safe else _step_fraction(y, eta, change, weights, family)
+        if safe:
+            fraction = 1.0
+        elif ridge is None:
+            fraction = _step_fraction(y, eta, change, weights, family)
+        else:  # the deviance alone cannot judge the step
+            fraction = min(1.0, 4 / largest)
         params, eta = params + fraction * step, eta + fraction * change
         if gain <= enough or not fraction:
             converged = gain <= 1e6 * enough

@@ -1,5 +1,6 @@
 """Sums over the rows at risk at each event time, and over each row's times, in linear time."""
 
+import copy
 from collections.abc import Iterator
 
 import numpy as np
@@ -33,19 +34,32 @@ class RiskSets:
     """
 
     def __init__(self, follow_up: FollowUp, is_event: Array) -> None:
-        distinct, baseline = np.unique(follow_up.exit[is_event]), follow_up.baseline
-        starts = baseline * (len(distinct) + 1)
-        exits = starts + np.searchsorted(distinct, follow_up.exit, "right")
-        keys = np.unique(exits[is_event])
-        self.baselines, ranks = np.divmod(keys, len(distinct) + 1)
-        self.times, self.size = distinct[ranks - 1], len(keys)
-        self.last = np.searchsorted(keys, exits, "right") if baseline.any() else exits
-        if follow_up.entry is not None:
-            starts = starts + np.searchsorted(distinct, follow_up.entry, "right")
-        self.first = np.searchsorted(keys, starts, "right") if baseline.any() else starts
-        self._all_start_at_once, events = not self.first.any(), np.flatnonzero(is_event)
+        self._distinct = np.unique(follow_up.exit[is_event])
+        self._keys = np.unique(self._key(follow_up.baseline[is_event], follow_up.exit[is_event]))
+        self.baselines, ranks = np.divmod(self._keys, len(self._distinct) + 1)
+        self.times, self.size = self._distinct[ranks - 1], len(self._keys)
+        self._place(follow_up)
+        events = np.flatnonzero(is_event)
         self.events = events[np.argsort(self.last[events], kind="stable")]
         self.slots = self.last[self.events] - 1
+
+    def _key(self, baseline: Array, times: Array | None) -> Array:
+        """A number that rises with the baseline stratum, and then with the event times passed."""
+        starts = baseline * (len(self._distinct) + 1)
+        return starts if times is None else starts + np.searchsorted(self._distinct, times, "right")
+
+    def _place(self, follow_up: FollowUp) -> None:
+        ends = [self._key(follow_up.baseline, each) for each in (follow_up.entry, follow_up.exit)]
+        if follow_up.baseline.any() or self.baselines.any():
+            ends = [np.searchsorted(self._keys, each, "right") for each in ends]
+        self.first, self.last = ends
+        self._all_start_at_once = not self.first.any()
+
+    def of_other_rows(self, follow_up: FollowUp) -> "RiskSets":
+        """The same slots, for sums over the times of rows that add no event to them."""
+        other = copy.copy(self)
+        other._place(follow_up)
+        return other
 
     def _at_risk(self, values: Array, rows: Array | slice) -> Array:
         changes = group_sums(values[rows], self.last[rows], self.size + 1)

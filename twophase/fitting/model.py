@@ -17,6 +17,7 @@ from twophase.data.columns import suspected_code
 from twophase.data.frames import aligned, as_frame
 from twophase.design.base import Design, parts_of
 from twophase.design.cautions import require_sound_for
+from twophase.design.multiple_imputation import Imputer
 from twophase.design.parts import DesignParts
 from twophase.estimators.families import Logistic
 from twophase.estimators.linear import Basis
@@ -30,7 +31,7 @@ from twophase.parallel import Workers
 
 # The columns under which an offset or exposure given as an array travels.
 _CARRIED = {"offset": "(offset)", "exposure": "(exposure)"}
-_WITH_ROWS = ("design", "parts", "domain", "procedure", "basis", "_arguments")
+_WITH_ROWS = ("design", "parts", "domain", "procedure", "basis", "_arguments", "_others")
 _UNCENTRED = re.compile(r"\b(cr|cc|te)\((?!.*constraints)")
 
 
@@ -56,6 +57,8 @@ class Model:
     source: ClassVar[str] = ""
     is_corrected: ClassVar[bool] = True
     has_rows = True
+    facts: tuple[tuple[str, str], ...] = ()  # that the method adds to the summary
+    imputed: tuple[str, ...] = ()
     assumption: str
     procedure: Procedure
 
@@ -70,6 +73,8 @@ class Model:
         subset: Any = None,
         event: Any = None,
         missing: str = "drop",
+        auxiliary: str | Sequence[str] | None = None,
+        n_imputations: int | None = None,
         offset: Any = None,
         exposure: Any = None,
         seed: int | None = None,
@@ -78,7 +83,9 @@ class Model:
     ) -> None:
         self.formula, self.design, self.family = formula, design, family
         self.subset = subset if isinstance(subset, str) or subset is None else "a Boolean array"
+        self.subset_text = subset if isinstance(subset, str) or subset is None else True
         self.seed, self.workers = resolve_seed(seed), Workers(n_jobs, progress)
+        by_person = by_person or missing == "impute"
         text, parts = formula, parts_of(design).expanded if by_person else parts_of(design)
         self._arguments = {"subset": subset, "event": event, "offset": offset, "exposure": exposure}
         if parts.people == len(parts.data):  # they are needed only to read grouped rows again
@@ -95,7 +102,29 @@ class Model:
         self.parts, self.cautions = parts, parts.cautions
         if self.is_corrected:
             self.cautions += require_sound_for(parts, outcome.columns)
+        if missing == "impute":
+            imputer, missing = Imputer(parts, parsed, subset, auxiliary), "drop"
+            if completions := list(imputer.completions(n_imputations, self.seed)):
+                self.parts, self._others = completions[0], (completions[1:], subset, event)
+                self.imputed = tuple(imputer.gaps)
+                self.facts = imputer.facts(len(completions), self.seed)
         self._read(parsed, indicators, subset, event, missing)
+        self.cautions += (self.domain.caution,) if self.domain.caution else ()
+
+    def _prepare(self) -> None:
+        """Set `procedure`, once the rows are read."""
+
+    def other_imputations(self) -> Iterator["Model"]:
+        """This model on each later imputation, with the first one's centres and knots."""
+        completions, subset, event = self._others
+        for parts in completions:
+            model = copy.copy(self)
+            for name in ("basis", "coding", "_others"):
+                vars(model).pop(name, None)
+            model.parts = parts
+            model._read(self.data.encoder.formula, False, subset, event, "drop")
+            model._prepare()
+            yield model
 
     def _read(
         self, parsed: Formula, indicators: bool, subset: Any, event: Any, missing: str
@@ -104,7 +133,7 @@ class Model:
         parts, family, outcome = self.parts, self.family, parsed.outcome
         assert outcome
         columns = parsed.read(parts.data)
-        self.domain = parts.select(columns, subset, missing)
+        self.domain = parts.select(columns, subset, missing, parsed.outcome_column)
         columns, size = fitted_rows(columns, self.domain.rows), len(self.domain)
         amounts = {e.column for e in parsed.factors.values() if e.column and not e.is_marked}
         for message in filter(None, (suspected_code(columns[n], n) for n in sorted(amounts))):
@@ -230,6 +259,11 @@ class Model:
         workers: Workers,
         pairs: Sequence[tuple[int, int]] = (),
     ) -> Iterator[tuple[Array, Predictor]]:
+        if self.imputed:
+            raise ValueError(
+                "The imputations were made from the outcome, so held-out rows would flatter this "
+                "model. Validate a learner, which keeps rows with gaps, or use missing='drop'."
+            )
         train, threads = self.procedure.train, self.procedure.suits_threads
         return fold_predictors(train, data, folds, seed, workers, threads, pairs)
 

@@ -142,14 +142,19 @@ class Results(Tabular):
         has_event = isinstance(model.response, BinaryResponse | SurvivalResponse)
         assumption = model.assumption
         if model.domain.lost or "Dropped" in dict(model.parts.facts):
-            assumption = assumption.removeprefix("only ")
-            assumption = f"that rows with gaps are like the rest of their stratum, and {assumption}"
+            alike = "that rows with gaps are like the rest of their stratum and outcome"
+            assumption = f"{alike}, and {assumption.removeprefix('only ')}"
+        if model.imputed:
+            assumption = (
+                f"that the imputation models are right, and {assumption.removeprefix('only ')}"
+            )
         facts = [
             ("Formula", model.formula),
             ("Event", model.response.description if has_event else ""),
             ("Model", model.procedure.description),
             ("Offset", " + ".join(offsets)),
             ("Method", model.title),
+            *model.facts,
             ("Assumes", assumption),
             ("Design", model.parts.description),
             *model.parts.facts,

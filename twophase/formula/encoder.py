@@ -1,5 +1,6 @@
 """What a formula learns from the fitted rows, so that new rows are coded alike."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,15 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import counted, listing, warn
-from twophase.data.columns import Coded, Column, Columns, as_numbers, recode, refuse_identifier
+from twophase.data.columns import (
+    Coded,
+    Column,
+    Columns,
+    as_numbers,
+    in_levels,
+    recode,
+    refuse_identifier,
+)
 from twophase.formula.coding import check_size, contrast_coding, indicator_coding
 from twophase.formula.expression import Expression
 from twophase.formula.formula import Formula, complete_rows, fitted_rows
@@ -120,6 +129,27 @@ class Encoder:
             values[text] = value
         check_size(self.formula.terms, values, size)
         return values
+
+    def tolerant_values(self, columns: Columns, texts: Iterable[str]) -> tuple[Columns, Array]:
+        """Some factors or offsets on other complete rows, and where one cannot be coded.
+
+        There it is undefined or has a level that was not fitted, and gets a stand-in.
+        """
+        values: Columns = {}
+        expressions = {each.code: each for each in self.formula.expressions}
+        is_foreign = np.zeros(1, dtype=bool)
+        for text in texts:
+            value = expressions[text].evaluate(columns)[0]
+            if text in self.levels:
+                value = in_levels(value, self.levels[text])
+            if (undefined := undefined_rows(value)).any():
+                is_foreign = is_foreign | undefined
+                if isinstance(value, Coded):
+                    value = replace(value, codes=np.maximum(value.codes, 0))
+                else:
+                    value = np.nan_to_num(value, posinf=0, neginf=0)
+            values[text] = value
+        return values, is_foreign
 
     def offset(self, columns: Columns) -> Array | float:
         offsets = [as_numbers(evaluate(e, columns)[0], e.code) for e in self.formula.offsets]

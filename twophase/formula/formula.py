@@ -73,6 +73,17 @@ class Formula:
             raise ValueError(f"The outcome {both[0]!r} is also a predictor. Remove it there.")
         return formula, formula.outcome
 
+    @property
+    def outcome_column(self) -> str | None:
+        """The column that says most about the outcome: for a time to event, its status."""
+        return self.outcome.columns[-1] if self.outcome else None
+
+    @property
+    def factor_columns(self) -> set[str]:
+        """The columns whose values are levels, even if they are numbers."""
+        marked = [each for each in self.expressions if each.is_marked]
+        return {e.column for e in (*marked, *self.baselines, *self.times[-1:]) if e.column}
+
     def weigh(
         self, columns: Columns, weights: Array, counts: Array, only: Collection[str] | None = None
     ) -> None:

@@ -1,6 +1,7 @@
 """The methods for a time to event."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,38 @@ import pandas as pd
 from twophase.arrays import by_outcome, renumber
 from twophase.checks import OptionError, choose, unknown_option
 from twophase.design.base import Design, parts_of
+from twophase.design.multiple_imputation import refuse_unused
 from twophase.formula.formula import Formula
+from twophase.methods.direct import RakedGLM
+from twophase.regression.pooled import fit_imputations
 from twophase.regression.procedure import Regression
+from twophase.regression.raking import rake
 from twophase.regression.ratios import Conditional, absorb_groups
 from twophase.survival.estimator import AT_LEAST_ONE, Cox, UnweightedCox
 from twophase.survival.model import SurvivalModel
+from twophase.survival.raking import cox_scorer
 from twophase.survival.results import CoxRegression, CoxResults, NestedResults
 
-_SHARED = ("subset", "event", "missing", "offset", "seed", "n_jobs", "progress")
+_SHARED = (
+    "subset",
+    "event",
+    "missing",
+    "auxiliary",
+    "n_imputations",
+    "offset",
+    "seed",
+    "n_jobs",
+    "progress",
+)
 _METHODS = {
     "weighted": (
         "inverse-probability weighting",
         "Binder 1992",
+        "only that the design is as stated, and censoring is independent given the predictors",
+    ),
+    "raking": (
+        RakedGLM.title,
+        RakedGLM.source,
         "only that the design is as stated, and censoring is independent given the predictors",
     ),
     "conditional": (
@@ -40,11 +61,12 @@ class CoxModel(SurvivalModel):
     formula : str
         Such as ``"Surv(time, died) ~ x + strata(site)"``, or with ``Surv(entry, exit, died)``.
     design : Design
-    method : {"weighted", "conditional", "none"}, optional
+    method : {"weighted", "raking", "conditional", "none"}, optional
         "conditional" by default for the outcome that nested controls were drawn for.
     ties : {"efron", "breslow"}
     **options
-        `subset`, `event`, `missing` and `offset`, as in `fit`; `bias` for "conditional".
+        `subset`, `event`, `missing`, `auxiliary`, `n_imputations` and `offset`, as in `fit`; `bias`
+        for "conditional".
 
     Examples
     --------
@@ -73,14 +95,19 @@ class CoxModel(SurvivalModel):
         )
         given = {name: value for name, value in options.items() if value is not None}
         own = "bias" if self.method == "conditional" else "ties"
-        if unknown := [name for name in given if name not in (*_SHARED, own)]:
-            raise unknown_option(unknown, (*_SHARED, own), f"a Cox model by method={self.method!r}")
-        setting = given.pop(own, None)
+        valid = (*_SHARED, own)
+        if unknown := [name for name in given if name not in valid]:
+            raise unknown_option(unknown, valid, f"a Cox model by method={self.method!r}")
+        self._setting, self._auxiliary = given.pop(own, None), given.get("auxiliary")
+        unused = None if self.method == "raking" else self._auxiliary
+        refuse_unused(
+            given.get("missing"), auxiliary=unused, n_imputations=given.get("n_imputations")
+        )
         vars(self).update(
             zip(("title", "source", "assumption"), _METHODS[self.method], strict=True)
         )
         vars(self)["is_corrected"] = self.method != "none"
-        if self.method == "weighted":
+        if self.method in ("weighted", "raking"):
             parts.require_population("A weighted Cox model")
         elif self.method == "conditional" and not is_nested:
             raise OptionError(
@@ -88,10 +115,15 @@ class CoxModel(SurvivalModel):
             )
         super().__init__(formula, design, AT_LEAST_ONE, by_person=True, **given)
         self._arguments = {}
+        self._prepare()
+
+    def _prepare(self) -> None:
         if self.method == "conditional":
-            self.procedure = self._conditional(setting)
+            self.procedure = self._conditional(self._setting)
         else:
-            estimator = (Cox if self.method == "weighted" else UnweightedCox)(setting or "efron")
+            estimator = (Cox if self.is_corrected else UnweightedCox)(self._setting or "efron")
+            if self.method == "raking":
+                rake(self, partial(cox_scorer, self, estimator), self._auxiliary)
             self.procedure = CoxRegression(estimator, self)
 
     def _conditional(self, bias: str | None) -> Regression:
@@ -121,4 +153,4 @@ class CoxModel(SurvivalModel):
 
     def fit(self) -> CoxResults:
         """Fit the model to the whole sample."""
-        return self.procedure.fit(self)
+        return fit_imputations(self)

@@ -13,7 +13,9 @@ from twophase.regression.kinds import LikelihoodResults, WeightedResults
 from twophase.regression.likelihood import likelihood_regression
 from twophase.regression.prior import prior_regression
 from twophase.regression.procedure import uncorrected_regression, weighted_regression
+from twophase.regression.raking import raked_regression
 
+_ANY_MODEL = "only that the design is as stated; the model may be wrong"
 _RIGHT_MODEL = "that the logistic model is right, and any stratum variable outside it irrelevant"
 _CALIBRATED = "that the risks are calibrated, once adjusted on held-out rows"
 _RANDOM = "a simple random sample; otherwise results describe the sample, not the population"
@@ -52,9 +54,42 @@ class WeightedGLM(Method[WeightedResults]):
 
     method, title = "weighted", "inverse-probability weighting"
     source = "Horvitz and Thompson 1952"
-    for_glm = regression_route(
-        weighted_regression, "only that the design is as stated; the model may be wrong", "bias"
-    )
+    for_glm = regression_route(weighted_regression, _ANY_MODEL, "bias")
+
+
+class RakedGLM(Method[WeightedResults]):
+    """A weighted GLM that also uses what is known of the unsampled rows.
+
+    It predicts the phase-two variables for everyone, works out what each person would then add
+    to the fit, and rakes the weights to those totals. Wrong predictions cost only precision. The
+    summary lists the columns that it took as known for everyone. It needs no seed.
+
+    Parameters
+    ----------
+    formula, design, **options
+        As in `fit`. The outcome may be a phase-two variable.
+    auxiliary : str or list of str, optional
+        More phase-one variables to predict from, as in ``"~ proxy"``.
+
+    References
+    ----------
+    Breslow, Lumley, Ballantyne, Chambless and Kulich (2009), Statistics in Biosciences 1:32. Han,
+    Shaw and Lumley (2021), Statistics in Medicine 40:6777.
+
+    Examples
+    --------
+    >>> import twophase as tp
+    >>> d = tp.TwoPhaseDesign(tp.datasets.wilms(), "~ relapse + local_histology", subset="sampled")
+    >>> for model in (tp.WeightedGLM, tp.RakedGLM):
+    ...     print(round(model("relapse ~ stage + histology", d).fit().bse["stage"], 2))
+    0.07
+    0.05
+    """
+
+    method, title = "raking", "generalised raking on the cohort's expected scores"
+    source = "Breslow et al. 2009; Han, Shaw and Lumley 2021"
+    draws_rows = True
+    for_glm = regression_route(raked_regression, _ANY_MODEL, "auxiliary")
 
 
 class PriorCorrection(Method[Results]):

@@ -29,7 +29,7 @@ def _routes(
 
 
 class _Resampling(Method[EnsembleResults]):
-    draws_rows = True
+    draws_rows, pools = True, False
 
 
 class IPOversampling(_Resampling):

@@ -29,8 +29,8 @@ class _Reweighted(Adjustment):
     def explained(self, weighted: Array) -> Array | None:
         return self.base.explained(weighted)
 
-    def without(self, lost: Array, inside: Array | None = None) -> PhaseTwo:
-        return _Reweighted(self.base.without(lost, inside), self.weights[~lost])
+    def without(self, lost: Array, classes: Array | None = None) -> PhaseTwo:
+        return _Reweighted(self.base.without(lost, classes), self.weights[~lost])
 
     def expanded(self, rows: Array) -> PhaseTwo:
         return _Reweighted(self.base.expanded(rows), self.weights[rows])

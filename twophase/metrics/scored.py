@@ -210,7 +210,7 @@ def read_times(
         warn(note)
     values = {name: _score(parts.values(each, name), name) for name, each in scores.items()}
     columns = formula.read(parts.data)
-    domain = parts.select(columns | values)
+    domain = parts.select(columns | values, outcome=formula.outcome_column)
     event = parts.event_of(formula.times[-1].column, event)
     follow_up = read_follow_up(
         formula, fitted_rows(columns, domain.rows), event, parts.data.index[domain.rows]
@@ -246,7 +246,9 @@ def read_scored(
         warn(note)
     columns = {n: read_outcome(v, event) if n == "y" else _score(v, n) for n, v in series.items()}
     if design is not None:
-        domain = parts.select({name: np.asarray(c, dtype=float) for name, c in columns.items()})
+        domain = parts.select(
+            {name: np.asarray(c, dtype=float) for name, c in columns.items()}, outcome="y"
+        )
         outcome, *kept = (column[domain.rows] for column in columns.values())
         notes = (*notes, *parts.cautions, *overridden, *domain.notes)
         return ScoredRows.of(outcome == 1, domain, parts, notes), kept

@@ -3,6 +3,7 @@
 from functools import cached_property
 
 from twophase.checks import listing
+from twophase.design.known import unused_columns
 from twophase.display.summary import Summary
 from twophase.fitting.results import Results
 from twophase.inference.coefficients import Coefficients
@@ -83,7 +84,19 @@ class CoefficientResults(Coefficients, Results):
 
     def notes(self) -> list[str]:
         """What the summary states below its table."""
-        return [*super().notes(), *self._variance_notes]
+        return [*super().notes(), *self._variance_notes, *self._cohort_notes]
+
+    @cached_property
+    def _cohort_notes(self) -> list[str]:
+        model = self.model
+        if getattr(model, "method", "") != "weighted" or model.parts.calibration:
+            return []
+        if not (names := unused_columns(model.parts, model.data.encoder.formula.columns)):
+            return []
+        return [
+            f"This fit leaves unused what the cohort knows of {listing(names)} outside the sample. "
+            "method='raking' uses it, with no more assumptions, and is often much more precise."
+        ]
 
     @cached_property
     def _variance_notes(self) -> list[str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from twophase.checks import OptionError, listing
 from twophase.design.schemes.scheme import CaseControlPhaseOne
-from twophase.design.schemes.stratified import StratifiedDraw, SubgroupLosses
+from twophase.design.schemes.stratified import LossesByClass, StratifiedDraw
 from twophase.design.strata import Strata, separates
 from twophase.estimators.prior import OutcomeTable
 from twophase.fitting.model import Model
@@ -75,8 +75,8 @@ def outcome_strata(model: Model) -> OutcomeStrata | None:
     totals = np.bincount(draw.cells, draw.weights * draw.counts)
     weights = totals / np.bincount(draw.cells, draw.counts)
     eligible = np.bincount(data.cells, data.counts, len(cells_of))
-    if isinstance(draw, SubgroupLosses):
-        eligible = draw.drawn[:, 1]
+    if isinstance(draw, LossesByClass):
+        eligible = draw.drawn[:, 1:].sum(axis=1)
     fixed_totals = None
     if isinstance(scheme.phase_one, CaseControlPhaseOne):
         fixed_totals = np.bincount(is_case, model.parts.sizes)

@@ -79,7 +79,8 @@ class Cox(Estimator):
         )
 
     def checked_solution(self, model: Model, weights: Array | None = None) -> CoxSolution:
-        return self.solve(replace(model.data, x=model.basis.x))
+        weights = model.data.weights if weights is None else weights
+        return self.solve(replace(model.data, x=model.basis.x, weights=weights))
 
     def influence(self, solution: Solution, domain: Domain) -> Influence:
         assert isinstance(solution, CoxSolution)

@@ -35,7 +35,7 @@ class SurvivalModel(Model):
             raise ValueError('A Cox model needs a time to event, as in "Surv(time, died) ~ x".')
         if parts.intervals is None:
             columns = parsed.read(parts.data)
-            self.domain = parts.select(columns, subset, missing)
+            self.domain = parts.select(columns, subset, missing, parsed.outcome_column)
             columns, index, owners = fitted_rows(columns, self.domain.rows), self.index, None
         else:
             columns, index, owners = self._read_intervals(parsed, subset, missing)

@@ -56,10 +56,12 @@ class Calibrated(Adjustment):
 
     def variance(self, weighted: Array) -> Array:
         """That of the residuals on the auxiliaries (Deville and Särndal 1992)."""
-        return self.base.variance(self.residuals(weighted))
+        values = weighted / self.weights[:, None]
+        of_totals = self.auxiliaries.variance_of_totals(values, self._base_masses)
+        return self.base.variance(self.residuals(weighted)) + of_totals
 
-    def without(self, lost: Array, inside: Array | None = None) -> "Calibrated":
-        base = self.base.without(lost, inside)
+    def without(self, lost: Array, classes: Array | None = None) -> "Calibrated":
+        base = self.base.without(lost, classes)
         return Calibrated(base, self.auxiliaries.take(~lost), self.method, self.small_sample)
 
     def expanded(self, rows: Array) -> "Calibrated":
@@ -81,8 +83,8 @@ class SharesFromCases(Adjustment):
         deviations = sums / cases[:, None] - sums.sum(axis=0) / cases.sum()
         return self.base.variance(weighted) + cross_product(deviations, cases)
 
-    def without(self, lost: Array, inside: Array | None = None) -> "SharesFromCases":
-        base = self.base.without(lost, inside)
+    def without(self, lost: Array, classes: Array | None = None) -> "SharesFromCases":
+        base = self.base.without(lost, classes)
         return SharesFromCases(base, self.strata[~lost], self.is_case[~lost])
 
     def expanded(self, rows: Array) -> "SharesFromCases":

@@ -150,13 +150,13 @@ class RiskSetDraw(PhaseTwo):
         pairs -= cross_product(parts, self.eligibility.over_cases(self.factors))
         return cross_product(weighted, 1 - self.probabilities) + pairs
 
-    def without(self, lost: Array, inside: Array | None = None) -> "RiskSetDraw":
-        keep, groups = ~lost, 2 * self.cells + (0 if inside is None else inside)
+    def without(self, lost: Array, classes: Array | None = None) -> "RiskSetDraw":
+        keep, groups = ~lost, self.cells + (0 if classes is None else 2 * classes)
         if set(groups[lost].tolist()) - set(groups[keep].tolist()):
             raise ValueError(
                 "All the cases, or all the controls, have a missing value. Leave the variable out."
             )
-        weights = reweight_for_losses(self.weights, groups, keep, 4)
+        weights = reweight_for_losses(self.weights, groups, keep, int(groups.max()) + 1)
         return replace(
             self,
             cells=self.cells[keep],

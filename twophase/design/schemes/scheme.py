@@ -57,8 +57,11 @@ class PhaseTwo(ABC):
         return None
 
     @abstractmethod
-    def without(self, lost: Array, inside: Array | None = None) -> "PhaseTwo":
-        """Drop rows and make up for them within their cells, and within the subgroup `inside`."""
+    def without(self, lost: Array, classes: Array | None = None) -> "PhaseTwo":
+        """Drop rows, and make up for them within their cells and classes.
+
+        Class 0 is for the rows outside a subgroup, of which none is lost.
+        """
 
     @abstractmethod
     def expanded(self, rows: Array) -> "PhaseTwo":
@@ -138,7 +141,7 @@ class Scheme:
     def variance_of_sums(self, weighted: Array) -> Variance:
         return self.phase_one.with_phase_two(weighted, self.phase_two)
 
-    def without(self, lost: Array, inside: Array | None = None) -> "Scheme":
+    def without(self, lost: Array, classes: Array | None = None) -> "Scheme":
         return Scheme(
-            self.phase_two.without(lost, inside), self.phase_one.without(lost), self.small_sample
+            self.phase_two.without(lost, classes), self.phase_one.without(lost), self.small_sample
         )

@@ -32,6 +32,7 @@ class ModelledSelection(PhaseTwo):
                 "levels, or remove these rows from the cohort."
             )
         self.basis, self.kept, self.coding = basis, kept, coding
+        self.own = replace(basis, x=take_rows(basis.x, kept))  # the predictors of the kept rows
         self.members, self.counts = members, members[kept]
         self.chances, self.bread = fit.moments.mean, fit.bread
         self.weights, self.cells = 1 / self.chances[kept], np.zeros(len(kept), dtype=np.intp)
@@ -46,8 +47,9 @@ class ModelledSelection(PhaseTwo):
 
     def contributions(self, weighted: Array) -> Array:
         """Each candidate's part in the error, the fitted chances included (Robins et al. 1994)."""
-        kept = take_rows(self.basis.x, self.kept)
-        slopes = self.bread @ ((kept.T * (self.counts * (1 - self.chances[self.kept]))) @ weighted)
+        slopes = self.bread @ (
+            (self.own.x.T * (self.counts * (1 - self.chances[self.kept]))) @ weighted
+        )
         projected = self.basis.x @ slopes
         result = projected * self.chances[:, None]
         result[self.kept] += weighted - projected[self.kept]
@@ -65,18 +67,22 @@ class ModelledSelection(PhaseTwo):
         members = np.r_[np.ones(len(rows)), self.members[others]]
         return ModelledSelection(basis, np.arange(len(rows)), self.coding, members)
 
-    def without(self, lost: Array, inside: Array | None = None) -> "ModelledSelection":
-        if inside is None:
+    def without(self, lost: Array, classes: Array | None = None) -> "ModelledSelection":
+        if classes is None:
             return ModelledSelection(self.basis, self.kept[~lost], self.coding, self.members)
-        return ModelledLosses(self, lost, inside)
+        return ModelledLosses(self, lost, classes)
 
 
 class ModelledLosses(ModelledSelection):
-    """A second model, on the same predictors, makes up for the rows that a subgroup lost."""
+    """A second model, on the same predictors and the classes, makes up for the lost rows."""
 
-    def __init__(self, selection: ModelledSelection, lost: Array, inside: Array) -> None:
-        within = Basis.of(take_rows(selection.basis.x, selection.kept[inside]))
-        within = replace(within, transform=selection.basis.transform @ within.transform)
+    def __init__(self, selection: ModelledSelection, lost: Array, classes: Array) -> None:
+        inside, self.coding = classes > 0, selection.coding
+        indicators = classes[inside, None] == np.unique(classes[inside])[1:]
+        within = Basis.of(np.hstack([selection.own.x[inside], indicators]))
+        of_predictors = within.transform[: selection.own.x.shape[1]]
+        within = replace(within, transform=selection.own.transform @ of_predictors)
+        self.own = replace(selection.own, x=selection.own.x[~lost])
         complete, counts = np.flatnonzero(~lost[inside]), selection.counts
         self.response = ModelledSelection(within, complete, selection.coding, counts[inside])
         self.members, self.counts = selection.members, counts[~lost]
@@ -89,3 +95,6 @@ class ModelledLosses(ModelledSelection):
         sampled[~self.lost] = weighted
         sampled[self.inside] = self.response.contributions(sampled[self.inside & ~self.lost])
         return self.selection.contributions(sampled)
+
+    def without(self, lost: Array, classes: Array | None = None) -> "ModelledLosses":
+        return ModelledLosses(self, lost, np.ones(len(lost)) if classes is None else classes)

@@ -73,14 +73,17 @@ class StratifiedDraw(PhaseTwo):
                 "a stratum variable, or measure another of its members."
             )
 
-    def without(self, lost: Array, inside: Array | None = None) -> "StratifiedDraw":
-        keep, size = ~lost, 2 * len(self.strata)
-        groups = 2 * self.cells + (0 if inside is None else inside)
-        drawn = tally(groups, self.counts, size).reshape(-1, 2)
-        kept = tally(groups[keep], self.counts[keep], size).reshape(-1, 2)
+    def without(self, lost: Array, classes: Array | None = None) -> "StratifiedDraw":
+        keep, width = ~lost, 1 if classes is None else int(classes.max()) + 1
+        groups, size = (
+            width * self.cells + (0 if classes is None else classes),
+            width * len(self.strata),
+        )
+        drawn = tally(groups, self.counts, size).reshape(-1, width)
+        kept = tally(groups[keep], self.counts[keep], size).reshape(-1, width)
         emptied = ((drawn > 0) & (kept == 0)).any(axis=1)
         if emptied.any():
-            where = "" if inside is None else " and the subgroup"
+            where = "" if classes is None or classes.all() else " and the subgroup"
             raise ValueError(
                 f"Every sampled row in the stratum {self.strata.labels(emptied)}{where} has a "
                 "missing value, so nobody represents it. Merge it with a similar stratum, fill "
@@ -88,25 +91,25 @@ class StratifiedDraw(PhaseTwo):
             )
         cells, counts = self.cells[keep], self.counts[keep]
         weights = reweight_for_losses(self.weights, groups, keep, size, self.counts)
-        if inside is not None:
-            groups = groups[keep]
-            return SubgroupLosses(
-                self.strata, cells, weights, self.fractions, counts, groups, drawn, kept
+        if classes is not None:
+            fractions = self.fractions * drawn.sum(axis=1) / self.sampled
+            return LossesByClass(
+                self.strata, cells, weights, fractions, counts, groups[keep], drawn, kept
             )
         fractions = self.fractions * kept.sum(axis=1) / self.sampled
         return StratifiedDraw(self.strata, cells, weights, fractions, counts)
 
 
 @dataclass(frozen=True)
-class SubgroupLosses(StratifiedDraw):
-    """A draw whose lost rows are made up for by the others in their cell and subgroup.
+class LossesByClass(StratifiedDraw):
+    """A draw whose lost rows are made up for by the others in their cell and class.
 
     Attributes
     ----------
     groups : array
-        Twice each row's cell, plus 1 inside the subgroup.
+        Each row's position among all the cells' classes.
     drawn, kept : array
-        The rows of each cell outside and inside the subgroup, before and after the losses.
+        The rows of each cell in each class, before and after the losses.
     """
 
     groups: Array
@@ -138,7 +141,8 @@ class SubgroupLosses(StratifiedDraw):
         return _squares_about(means, weighted, self.groups, factors.ravel(), self.counts)
 
     def _between_groups(self, sums: Array) -> Array:
-        """The draw's variance from how many of a cell's rows fell in the subgroup."""
-        means = ratio(sums, self.drawn.reshape(-1, 1))
-        gaps = means[1::2] - means[::2]
-        return cross_product(gaps, self._factors * self.drawn.prod(axis=1) / self.sampled)
+        """The draw's variance from how many of a cell's rows fell in each class."""
+        cells = np.repeat(np.arange(len(self.drawn)), self.drawn.shape[1])
+        means, drawn = ratio(sums, self.drawn.reshape(-1, 1)), self.drawn.ravel()
+        gaps = means - group_means(means, cells, len(self.drawn), drawn)[cells]
+        return cross_product(gaps, self._factors[cells] * drawn)
