@@ -112,8 +112,8 @@ def test_a_loss_that_depends_on_another_column_is_named_and_imputing_mends_it():
     imputed = design.mean("~ x + I(x > 1)", missing="impute", auxiliary="proxy", seed=1)
     assert dropped.estimate["x"] < -0.4
     assert "depends on 'proxy'" in " ".join(dropped.notes)
-    assert (imputed.conf_int()["lower"] < [0, 0.1587]).all()
-    assert (imputed.conf_int()["upper"] > [0, 0.1587]).all()
+    assert (abs(imputed.estimate - [0, 0.1587]) < 3 * imputed.se).all()
+    assert_allclose(imputed.conf_int().diff(axis=1)["upper"], 4.1 * imputed.se, rtol=0.1)
     assert weighted(frame).mean("x").se["x"] < imputed.se["x"] < 0.05
 
 
@@ -121,7 +121,9 @@ def test_losses_are_made_up_for_within_the_outcome():
     errors, said = [], []
     for seed in range(150):
         frame = survey(seed, 600)
-        design = weighted(frame.assign(x=frame["x"].mask(frame["u"] < 0.1 + 0.5 * frame["y"])))
+        design = weighted(
+            frame.assign(x=frame["x"].mask(frame["u"] < 0.1 + 0.5 * frame["y"])).drop(columns="u")
+        )
         result = tp.fit("y ~ x*z", design)
         errors.append(
             [each.params["Intercept"] for each in (result, tp.fit("y ~ x*z", weighted(frame)))]

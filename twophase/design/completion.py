@@ -59,11 +59,14 @@ class Completion:
         x, ridge = self._matrix(fitted), np.r_[0, self._regressors.ridge]
         self._width, ones = x.shape[1], np.ones(len(fitted))
         self._models: dict[str, Conditional] = {}
+        self._own_parts: dict[str, Array] = {}
+        self._position = np.full(len(cells), -1)
+        self._position[fitted] = np.arange(len(fitted))
         for name in self._names:
             if name not in self._stated:
-                self._models[name] = fit_conditional(
-                    x, measured[name], name in factors, ones, ridge
-                )
+                model = fit_conditional(x, measured[name], name in factors, ones, ridge)
+                self._models[name] = model
+                self._own_parts[name] = model.own_parts(x, measured[name], ridge)
             x = np.hstack([x, self._lines[name].matrix(measured, len(x))])
             ridge = np.r_[ridge, self._lines[name].ridge]
 
@@ -75,6 +78,10 @@ class Completion:
         """Equally likely values for these cohort rows. The sampled rows' own play no part."""
         x = self._matrix(rows).T if self._models else np.empty(0)
         fixed = {name: m.params[: self._width].T @ x for name, m in self._models.items()}
+        # Otherwise the sample would seem better predicted than the cohort, and errors too small.
+        at = self._position[rows]
+        for name, parts in self._own_parts.items():
+            fixed[name][:, at >= 0] -= parts[:, at[at >= 0]]
         for shares in _shares(len(self._names), draws) if self._names else [()]:
             columns: Columns = {}
             earlier = np.empty((0, len(rows)))

@@ -11,7 +11,7 @@ from twophase.data.columns import Coded, Column, code, is_missing, take
 from twophase.design.parts import DesignParts
 from twophase.estimators.families import LOGISTIC
 from twophase.estimators.glm import fit_glm
-from twophase.estimators.linear import Basis, solve
+from twophase.estimators.linear import Basis, invert, row_variances, solve
 from twophase.formula.encoder import Encoder
 from twophase.formula.formula import Formula, fitted_rows
 from twophase.formula.gaps import typical_value, with_gaps_filled
@@ -28,6 +28,10 @@ class Conditional(ABC):
     @abstractmethod
     def quantile(self, predictors: Array, share: Array | float) -> Column:
         """Each row's value at that share of its distribution. A uniform share gives a draw."""
+
+    @abstractmethod
+    def own_parts(self, x: Array, values: Column, ridge: Array) -> Array:
+        """What each row of an unweighted fit added to its own linear predictors."""
 
 
 class _Level(Conditional):
@@ -46,14 +50,25 @@ class _Level(Conditional):
         beyond = np.cumprod(LOGISTIC.mean(-predictors), axis=0)
         return self.levels[np.count_nonzero(beyond > 1 - share, axis=0)]
 
+    def own_parts(self, x: Array, values: Column, ridge: Array) -> Array:
+        codes = np.unique(code(values).codes, return_inverse=True)[1]
+        parts = np.zeros((self.params.shape[1], len(x)))
+        for level, params in enumerate(self.params.T):
+            rows = codes >= level
+            _, residual, information = LOGISTIC.moments(
+                1.0 * (codes[rows] == level), x[rows] @ params
+            )
+            parts[level, rows] = _own_part(x[rows], residual, information, ridge)
+        return parts
+
 
 class _Amount(Conditional):
     """A linear model, with the residuals of the rows whose fitted values are near."""
 
     def __init__(self, x: Array, values: Array, weights: Array, ridge: Array) -> None:
-        centre = np.average(values, weights=weights)
+        self.centre = np.average(values, weights=weights)
         information = cross_product(x, weights) + np.diag(ridge)
-        self.params = solve(information, (weights * (values - centre)) @ x)[:, None]
+        self.params = solve(information, (weights * (values - self.centre)) @ x)[:, None]
         self.values, fitted = np.unique(values), x @ self.params[:, 0]
         groups = max(min(len(values) // _NEIGHBOURS, 20), 1)
         edges = np.unique(np.quantile(fitted, np.arange(1, groups) / groups, method="lower"))
@@ -79,6 +94,16 @@ class _Amount(Conditional):
         if len(self.values) > _FEW_VALUES:
             return np.clip(values, self.values[0], self.values[-1])
         return self.values[np.searchsorted((self.values[1:] + self.values[:-1]) / 2, values)]
+
+    def own_parts(self, x: Array, values: Column, ridge: Array) -> Array:
+        residuals = np.asarray(values) - self.centre - x @ self.params[:, 0]
+        return _own_part(x, residuals, np.ones(len(x)), ridge)[None]
+
+
+def _own_part(x: Array, residuals: Array, information: Array, ridge: Array) -> Array:
+    """One Newton step away from the fit without the row (Pregibon 1981)."""
+    spreads = row_variances(x, invert(cross_product(x, information) + np.diag(ridge)))
+    return spreads * residuals / np.maximum(1 - spreads * information, 0.05)
 
 
 def fit_conditional(
