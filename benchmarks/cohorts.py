@@ -48,6 +48,13 @@ class Cohort:
         return tp.TwoPhaseDesign(blanked, strata, subset=drawn)
 
 
+def split(frame, seed):
+    """A cohort of up to 15,000, and a third as test rows, up to 8,000."""
+    frame = frame.sample(frac=1, random_state=seed).reset_index(drop=True)
+    size = min(len(frame) // 3, 8000)
+    return frame[size : size + 15_000].reset_index(drop=True), frame[:size]
+
+
 TUNING = {
     "mm_nhis": Cohort(
         "stevedata/mm_nhis", "hlth <= 2", "inc yedu hi age famsize empl nwhite fml", 3

@@ -25,7 +25,8 @@ SECTIONS = {
     "What `fit` returns": """regression.kinds.WeightedResults regression.kinds.PriorResults
         regression.kinds.LikelihoodResults prediction.results.EnsembleResults
         survival.results.CoxResults regression.ratios.OddsRatioResults
-        prediction.results.SyntheticResults regression.pooled.PooledResults""",
+        prediction.results.SyntheticResults regression.pooled.PooledResults
+        prediction.penalised.PenalisedResults""",
     "What other calls return": """display.summary.Tabular inference.estimates.Estimates
         inference.estimates.Contrasts inference.joint_test.Test regression.prediction.Prediction
         metrics.auc.AUC metrics.auc.AUCTest metrics.curves.Curve metrics.curves.ROCCurve

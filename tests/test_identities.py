@@ -93,7 +93,7 @@ def test_sampling_everyone_gives_the_ordinary_glm(frame, method):
 def test_flag_and_counts_agree(frame, method):
     options = {"method": method, "seed": 1, **members(3, method)}
     flag, counts = (tp.fit(FORMULA, DESIGNS[kind](frame), **options) for kind in ("flag", "counts"))
-    assert str(flag) == str(counts)
+    assert str(flag).split("\n- This fit leaves unused")[0] == str(counts)
     assert flag.predict().equals(counts.predict())
 
 

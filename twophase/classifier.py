@@ -20,7 +20,7 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
 
     Parameters
     ----------
-    estimator : classifier, "glm", "forest" or "naive_bayes"
+    estimator : classifier, or the name of a learner
         Logistic regression by default.
     method : str, optional
         As in `twophase.fit`, with the same defaults.
@@ -62,7 +62,12 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
+        tags.input_tags.allow_nan = self.estimator != "glm"
         return tags
+
+    @property
+    def _finite(self) -> Any:
+        return True if self.estimator == "glm" else "allow-nan"
 
     def _frame(self, x: Array) -> pd.DataFrame:
         names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(x.shape[1])])
@@ -79,7 +84,9 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
         strata : array-like, optional
             Each row's stratum, in one or more columns. The outcome is always one of them.
         """
-        x, y = validate_data(self, X, y, dtype=float, ensure_min_samples=4)
+        x, y = validate_data(
+            self, X, y, dtype=float, ensure_min_samples=4, ensure_all_finite=self._finite
+        )
         check_classification_targets(y)
         if (kind := type_of_target(y)) != "binary":
             raise ValueError(f"Only binary classification is supported. The target is {kind}.")
@@ -114,7 +121,7 @@ class CorrectedClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> Array:
         """The population's probability of each class."""
         check_is_fitted(self)
-        x = validate_data(self, X, dtype=float, reset=False)
+        x = validate_data(self, X, dtype=float, reset=False, ensure_all_finite=self._finite)
         risk = self.results_.predict(self._frame(x)).to_numpy()
         return np.column_stack([1 - risk, risk])
 

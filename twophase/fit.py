@@ -9,6 +9,7 @@ from twophase.formula.formula import is_time_to_event
 from twophase.methods import case_control, direct, resampling
 from twophase.methods.base import Method
 from twophase.methods.cox import CoxModel
+from twophase.prediction.penalised import PenalisedResults
 from twophase.prediction.results import EnsembleResults
 from twophase.regression.kinds import LikelihoodResults, PriorResults, WeightedResults
 from twophase.regression.results import RegressionResults
@@ -67,6 +68,9 @@ def fit(formula: str, design: Design, *, method: Literal["none"],
 def fit(formula: str, design: Design, *, method: str | None = None,
         learner: Literal["forest", "naive_bayes"], **options: Any) -> EnsembleResults: ...
 @overload
+def fit(formula: str, design: Design, *, method: Literal["prior"] | None = None,
+        learner: Literal["lasso", "ridge"], **options: Any) -> PenalisedResults: ...
+@overload
 def fit(formula: str, design: Design, **options: Any) -> Results: ...
 # fmt: on
 def fit(
@@ -80,6 +84,7 @@ def fit(
     ----------
     formula : str
         A patsy formula, such as ``"y ~ x1*x2"``. A ``Surv()`` outcome gives a `CoxModel`.
+        ``columns("gene_*")`` stands for all the columns that match.
     design : Design
         How the sample was drawn.
     method : str, optional
@@ -87,7 +92,7 @@ def fit(
         forest), "raking", "ml" or "none"; or the resampling corrections "oversampling", "bagging",
         "costing", "smote", "stochastic" and "parametric". A design with no prevalence has
         "unconditional", and matched sets have "conditional".
-    learner : {"glm", "forest", "naive_bayes"} or scikit-learn classifier
+    learner : {"glm", "forest", "lasso", "ridge", "naive_bayes"} or scikit-learn classifier
         "glm" by default, and "forest" for ``method="blend"``.
     **options
         The other parameters below.
@@ -123,8 +128,14 @@ def fit(
         For a Cox model.
     cov_type : {"empirical", "model"}
         For logistic regression by "prior": "empirical" by default, and "model" for Firth's.
+    use_cohort : bool
+        For "blend", and "prior" with a learner other than a GLM: learn the phase-one predictors
+        from the cohort's rows, if others are phase-two ones. On by default.
+    penalty : float
+        For the lasso or ridge regression; by default, chosen on five folds of the sample.
     n_estimators : int
-        The number of trees or bags: 300, or 100 under a resampling correction.
+        The number of trees or bags: 300; or 100 under a resampling correction, and for a blend of
+        over 100 features.
     min_samples_split : int
         For a forest: 11, or 6 under "blend".
     min_samples_leaf : int

@@ -47,14 +47,21 @@ def phase_one_columns(
     return [name for name in names if name in trusted]
 
 
-def _codes(parts: DesignParts, name: str, rows: Array) -> Array:
-    """A number for each distinct value, in their order if they have one; -1 if it is missing."""
+def _numbers(parts: DesignParts, name: str, rows: Array) -> Array:
+    """A column's own, or one for each of its levels; NaN where it is missing."""
     assert parts.cohort
     values = parts.cohort.frame[name].values.take(rows)
+    if values.dtype.kind in "biuf":
+        return (
+            values * 1.0
+            if isinstance(values, np.ndarray)
+            else values.to_numpy(float, na_value=np.nan)
+        )
     try:
-        return pd.factorize(values, sort=values.dtype.kind in "iufmM")[0]
+        codes = pd.factorize(values)[0]
     except (TypeError, NotImplementedError):  # lists and the like, which no formula can read
-        return pd.factorize(pd.Series(values).astype(str).where(~pd.isna(values)))[0]
+        codes = pd.factorize(pd.Series(values).astype(str).where(~pd.isna(values)))[0]
+    return np.where(codes < 0, np.nan, codes)
 
 
 def _probed(parts: DesignParts) -> tuple[Array, int]:
@@ -68,20 +75,25 @@ def _is_blank_outside(parts: DesignParts, name: str) -> bool:
     """Missing there, or with one value a stratum although the sample shows more."""
     assert parts.cohort
     rows, outside = _probed(parts)
-    codes, cells = _codes(parts, name, rows), parts.cohort.cells[rows]
-    is_filled = codes >= 0
+    values, cells = _numbers(parts, name, rows), parts.cohort.cells[rows]
+    is_filled = np.isfinite(values)
     if is_filled[:outside].mean() < 0.1:
         return True
     is_outside = is_filled & (np.arange(len(rows)) < outside)
-    return separates(cells[is_outside], codes[is_outside]) and not separates(
-        cells[is_filled], codes[is_filled]
+    return separates(cells[is_outside], values[is_outside]) and not separates(
+        cells[is_filled], values[is_filled]
     )
 
 
-def _pattern(codes: Array) -> bytes:
-    """The same for a column, its relabelling and any rising function of it."""
-    groups, distinct = pd.factorize(codes)
-    return (groups if len(distinct) <= 20 else np.argsort(codes, kind="stable")).tobytes()
+def _alike(parts: DesignParts, names: Iterable[str], rows: Array) -> list[list[str]]:
+    """In groups that on these rows differ only by their labels, or by a rising function."""
+    groups: dict[bytes, list[str]] = {}
+    for name in names:
+        values = _numbers(parts, name, rows)
+        levels, distinct = pd.factorize(values)
+        pattern = levels if len(distinct) <= 20 else np.argsort(values, kind="stable")
+        groups.setdefault(pattern.tobytes(), []).append(name)
+    return list(groups.values())
 
 
 def _copies_outside(parts: DesignParts, names: list[str]) -> set[str]:
@@ -91,12 +103,13 @@ def _copies_outside(parts: DesignParts, names: list[str]) -> set[str]:
     (rows, outside), findings = _probed(parts), parts.balance.findings
     if not names or outside < 50:
         return set()
-    alike: dict[int, dict[str, int]] = {}
-    for name in parts.cohort.frame.columns:
-        if name not in findings or findings[name].kind != FROM_SAMPLING:
-            codes = _codes(parts, name, rows)
-            alike.setdefault(hash(_pattern(codes[:outside])), {})[name] = hash(_pattern(codes))
-    parted = (group for group in alike.values() if len(set(group.values())) > 1)
+    blank = {name for name, finding in findings.items() if finding.kind == FROM_SAMPLING}
+    groups = [[name for name in parts.cohort.frame.columns if name not in blank]]
+    for step in (outside // 100 + 1, 1):  # a few rows part nearly all the columns
+        groups = [
+            g for each in groups for g in _alike(parts, each, rows[:outside:step]) if len(g) > 1
+        ]
+    parted = (group for group in groups if len(_alike(parts, group, rows)) > 1)
     return {name for group in parted for name in group} & set(names)
 
 
@@ -107,7 +120,11 @@ def unused_columns(parts: DesignParts, names: Sequence[str]) -> list[str]:
     rows = _probed(parts)[0]
     cells = parts.cohort.cells[rows]
     known = phase_one_columns(parts, names)
-    return [name for name in known if not separates(cells, _codes(parts, name, rows))]
+    return [
+        name
+        for name in known
+        if not separates(cells, np.nan_to_num(_numbers(parts, name, rows), nan=1e300))
+    ]
 
 
 def cohort_subgroup(parts: DesignParts, subset: Any) -> Array | None:

@@ -65,7 +65,7 @@ def join_measurements(
     if unmeasured.any():
         warn(
             f"{counted(int(unmeasured.sum()), 'sampled row')} got no measurement, such as "
-            f"{listing(own[unmeasured], 3)}. In a fit they will count as not sampled."
+            f"{listing(own[unmeasured], 3)}. In a regression they will count as not sampled."
         )
     return data, cohort
 

@@ -50,6 +50,7 @@ class ModelData(ModelMatrix):
     units: Array | None = None  # each row's cluster
     follow_up: FollowUp | None = None  # of a time to event, whose indicator is y
     owners: Array | None = None  # each row's person, if rows are intervals
+    cohort: "CohortRows | None" = None
 
     @property
     def masses(self) -> Array:
@@ -89,6 +90,7 @@ class ModelData(ModelMatrix):
             y=self.y[rows],
             units=units,
             follow_up=None if self.follow_up is None else self.follow_up[rows],
+            cohort=None if self.cohort is None else self.cohort.without(kept, self.units),
         )
 
     def folds(self, count: int, rng: np.random.Generator, *, spread_ties: bool = False) -> Array:
@@ -115,3 +117,31 @@ class ModelData(ModelMatrix):
             raise ValueError("Holding rows out needs at least 2 clusters.")
         order = np.lexsort((rng.random(len(cases)), -cases))
         return (np.argsort(order) % count)[units]
+
+
+@dataclass(frozen=True)
+class CohortRows:
+    """The outcome and the phase-one terms, for the cohort or a large part of it.
+
+    Attributes
+    ----------
+    terms : array
+        The positions of `data`'s columns in the sample's matrix.
+    places : array
+        Each sampled row's position in `data`, or -1.
+    phase_two : list of str
+        The other predictors.
+    """
+
+    data: ModelData
+    terms: Array
+    places: Array
+    phase_two: list[str]
+
+    def without(self, kept: Array, units: Array | None) -> "CohortRows":
+        """Without the sampled rows that are held out, and the rest of their clusters."""
+        stays = ~np.isin(np.arange(len(self.data)), self.places[~kept])
+        if units is not None and self.data.units is not None:
+            stays &= ~np.isin(self.data.units, units[~kept])
+        positions = np.append(np.cumsum(stays) - 1, -1)
+        return replace(self, data=self.data.keep(stays), places=positions[self.places[kept]])

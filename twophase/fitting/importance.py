@@ -8,8 +8,10 @@ from twophase.data.columns import take
 from twophase.fitting.data import ModelMatrix
 from twophase.fitting.folds import folds_for_scoring
 from twophase.fitting.model import Model
+from twophase.formula.gaps import flag_of
 from twophase.inference.estimates import Estimates
 from twophase.inference.influence import Linearised, averaged, weighted_mean
+from twophase.limits import MAX_COLUMNS
 from twophase.metrics.ranking import within_fold_auc
 from twophase.parallel import child_seed, random_stream
 
@@ -22,17 +24,23 @@ def permutation_importance(
         raise OptionError("The AUC needs a binary outcome. metric='brier' is the squared error.")
     if metric != "auc" or len(model.parts.strata) > 2:
         model.parts.require_population("This importance")
+    if data.x.shape[1] > MAX_COLUMNS:
+        raise ValueError(
+            f"Shuffling each predictor in turn is limited to {MAX_COLUMNS:,} columns. The "
+            "coefficients of learner='lasso' show which of many matter."
+        )
     repeats = whole_number("repeats", repeats)
     rng, chances = random_stream(seed, 0), data.weights / data.weights.sum()
     dealt = folds_for_scoring(data, folds, rng)
-    intact = np.empty(len(data))
-    shuffled = {name: np.empty((repeats, len(data))) for name in data.columns}
+    intact, predictors = np.empty(len(data)), data.encoder.formula.predictors
+    shuffled = {name: np.empty((repeats, len(data))) for name in predictors}
     for rows, predictor in model.fold_predictors(data, dealt, child_seed(seed, 1), model.workers):
         intact[rows] = predictor.predict(data.take(rows))
         repeated = take(data.columns, np.tile(rows, repeats))
-        for name, column in data.columns.items():
+        for name in predictors:
             donors = rng.choice(len(data), repeats * len(rows), p=chances)
-            matrix = ModelMatrix.of(data.encoder, repeated | {name: column[donors]}, len(donors))
+            own = {n: data.columns[n][donors] for n in (name, flag_of(name)) if n in data.columns}
+            matrix = ModelMatrix.of(data.encoder, repeated | own, len(donors))
             shuffled[name][:, rows] = predictor.predict(matrix).reshape(repeats, -1)
 
     def loss(risk: Array) -> Linearised:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, listing, resolve_seed, warn
+from twophase.checks import OptionError, choose, counted, listing, resolve_seed, warn
 from twophase.data.columns import suspected_code
 from twophase.data.frames import aligned, as_frame
 from twophase.design.base import Design, parts_of
@@ -26,6 +26,7 @@ from twophase.fitting.folds import Predictor, fold_predictors
 from twophase.formula.coding import Coding
 from twophase.formula.encoder import Encoder
 from twophase.formula.formula import Formula, fitted_rows, quoted
+from twophase.formula.gaps import flag_of, flagged_rows, with_borrowed_values
 from twophase.formula.response import read_response, refuse_codes
 from twophase.parallel import Workers
 
@@ -102,6 +103,7 @@ class Model:
         self.parts, self.cautions = parts, parts.cautions
         if self.is_corrected:
             self.cautions += require_sound_for(parts, outcome.columns)
+        choose("missing", missing, ("drop", "raise", "keep" if indicators else "impute"))
         if missing == "impute":
             imputer, missing = Imputer(parts, parsed, subset, auxiliary), "drop"
             if completions := list(imputer.completions(n_imputations, self.seed)):
@@ -133,8 +135,13 @@ class Model:
         parts, family, outcome = self.parts, self.family, parsed.outcome
         assert outcome
         columns = parsed.read(parts.data)
-        self.domain = parts.select(columns, subset, missing, parsed.outcome_column)
+        keeps_gaps = missing == "keep"
+        needed = {name: columns[name] for name in outcome.columns} if keeps_gaps else columns
+        self.domain = parts.select(
+            needed, subset, "drop" if keeps_gaps else missing, parsed.outcome_column
+        )
         columns, size = fitted_rows(columns, self.domain.rows), len(self.domain)
+        columns = with_borrowed_values(columns) if keeps_gaps else columns
         amounts = {e.column for e in parsed.factors.values() if e.column and not e.is_marked}
         for message in filter(None, (suspected_code(columns[n], n) for n in sorted(amounts))):
             warn(message)
@@ -145,12 +152,16 @@ class Model:
         if outcome.column and not family.is_binary:
             refuse_codes(y, outcome.name, family.has_fixed_scale)
         family.check_range(y, outcome.name)
-        encoder = Encoder(parsed, columns, size, indicators=indicators)
+        encoder = Encoder(parsed, columns, size, indicators=indicators, keeps_gaps=keeps_gaps)
         if not encoder.coding.names:
             raise ValueError(
                 f"The formula {parsed.text!r} has no predictor for this learner to use."
             )
-        matrix = ModelMatrix.of(encoder, {name: columns[name] for name in parsed.predictors}, size)
+        names = [*parsed.predictors, *map(flag_of, encoder.gappy)]
+        matrix = ModelMatrix.of(encoder, {name: columns[name] for name in names}, size)
+        if encoder.gappy:
+            rows = counted(int(np.sum(flagged_rows(columns, encoder.gappy))), "row")
+            self.facts += (("Gaps kept", f"{rows}, in {listing(encoder.gappy, 12)}"),)
         sampling = self.domain.weights, self.domain.cells, parts.strata
         self.data = ModelData(
             matrix.columns,
@@ -283,6 +294,7 @@ class Model:
             units=None,
             follow_up=None,
             owners=None,
+            cohort=None,
         )
         return model
 

@@ -61,7 +61,8 @@ class Results(Tabular):
         Returns
         -------
         Series
-            On the frame's index; NaN where a predictor is missing.
+            On the frame's index; NaN for a row that has no predictor, or under ``missing="drop"``
+            lacks any.
         """
         return self._predicted(self.predictor.predict, frame)
 

@@ -86,11 +86,15 @@ def _width(value: Column) -> int:
     return len(value.levels) if isinstance(value, Coded) else math.prod(value.shape[1:])
 
 
-def check_size(terms: Sequence[Term], values: Mapping[str, Column], size: int) -> None:
+def check_size(
+    terms: Sequence[Term], values: Mapping[str, Column], size: int, is_for_learner: bool = False
+) -> None:
     """Refuse a matrix past the limits, before anything of its size is made."""
     least = {c: _width(v) - 1 if isinstance(v, Coded) else _width(v) for c, v in values.items()}
     widths = {":".join(term): math.prod(max(least[c], 1) for c in term) for term in terms}
-    check_matrix(size, sum(widths.values()), max(widths, key=widths.__getitem__, default=""))
+    check_matrix(
+        size, sum(widths.values()), max(widths, key=widths.__getitem__, default=""), is_for_learner
+    )
 
 
 def contrast_coding(

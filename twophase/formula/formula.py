@@ -1,6 +1,7 @@
 """A formula bound to a frame's columns, and the reading of those columns."""
 
 import ast
+import copy
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from twophase.arrays import Array
 from twophase.checks import caller
 from twophase.data.columns import Coded, Columns, is_missing, read_column, refuse_identifier, take
 from twophase.data.frames import column_of
+from twophase.formula.column_sets import with_column_sets
 from twophase.formula.expression import Expression
 from twophase.formula.syntax import parse
 
@@ -22,9 +24,9 @@ class Formula:
 
     def __init__(self, text: str, available: Collection[str]) -> None:
         available = dict.fromkeys(available)
-        syntax = parse(text, available)
         frame = caller()[0]
         scope = {**frame.f_globals, **frame.f_locals}
+        syntax = with_column_sets(parse(text, available), text, available, scope)
         self.text, self.is_weighted = text, False
         self.times = [
             Expression(part, available, scope) for part in _arguments(syntax.outcome, "Surv")
@@ -43,7 +45,7 @@ class Formula:
         self.baselines = [Expression(part, available, scope) for part in parts]
         offsets = [t for t in syntax.terms if len(t) == 1 and t[0].startswith("offset(")]
         self.offsets = [Expression(code, available, scope) for (code,) in offsets]
-        self.terms = [term for term in syntax.terms if term not in offsets + baselines]
+        self.terms = [term for term in syntax.terms if term not in (*offsets, *baselines)]
         codes = dict.fromkeys(code for term in self.terms for code in term)
         self.factors = {code: Expression(code, available, scope) for code in codes}
         self.predictors = _columns_of([*self.factors.values(), *self.offsets, *self.baselines])
@@ -84,6 +86,19 @@ class Formula:
         marked = [each for each in self.expressions if each.is_marked]
         return {e.column for e in (*marked, *self.baselines, *self.times[-1:]) if e.column}
 
+    def within(self, names: Collection[str]) -> "Formula":
+        """With only the terms that read these columns. They keep what they have learnt."""
+        part = copy.copy(self)
+        known = {
+            code for code, each in self.factors.items() if all(n in names for n in each.columns)
+        }
+        part.terms = [term for term in self.terms if known.issuperset(term)]
+        part.factors = {code: self.factors[code] for term in part.terms for code in term}
+        part.predictors = _columns_of(part.factors.values())
+        part.expressions = [*([self.outcome] if self.outcome else []), *part.factors.values()]
+        part.columns = _columns_of(part.expressions)
+        return part
+
     def weigh(
         self, columns: Columns, weights: Array, counts: Array, only: Collection[str] | None = None
     ) -> None:
@@ -101,8 +116,8 @@ class Formula:
 
     def read(self, frame: pd.DataFrame, names: Iterable[str] | None = None) -> Columns:
         """The columns that the formula uses, checked, with their missing values still in."""
-        unmarked = _columns_of(
-            e for e in self.expressions if not e.is_marked and e not in self.baselines
+        unmarked = set(
+            _columns_of(e for e in self.expressions if not e.is_marked and e not in self.baselines)
         )
         is_marked = {e.column: e.is_marked for e in self.factors.values()}
         columns = {}

@@ -99,11 +99,12 @@ class Method(Model, Generic[R]):
                 for term, levels in self.data.encoder.levels.items():
                     refuse_tiny_groups(repr(term), len(levels), self.domain.people)
         else:
-            super().__init__(
-                formula, design, LOGISTIC, indicators=True, by_person=True, **among(shared)
-            )
+            reading: dict[str, Any] = {"missing": "keep"} | among(shared)
+            super().__init__(formula, design, LOGISTIC, indicators=True, by_person=True, **reading)
             if self.data.encoder.formula.offsets:
                 raise OptionError("Offsets apply only to learner='glm'.")
+            if self.data.encoder.gappy:
+                self.learner = self.learner.for_gaps(self.data)
         self._settings = among(route.options)
         self._prepare()
 

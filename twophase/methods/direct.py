@@ -3,12 +3,20 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from twophase.fitting.model import Procedure
+from twophase.checks import choose
+from twophase.fitting.cohort_rows import add_cohort_rows
+from twophase.fitting.model import Model, Procedure
 from twophase.fitting.results import Results
 from twophase.methods.base import Method, Route
-from twophase.prediction.blend import BlendedLearner
+from twophase.prediction.blend import BlendedLearner, cohort_blend
 from twophase.prediction.enriched import ShiftedLearner, UncorrectedLearner
+from twophase.prediction.learners.base import Learner
+from twophase.prediction.learners.penalised import PenalisedLearner
+from twophase.prediction.learners.smooth import WIDE
+from twophase.prediction.penalised import PenalisedProcedure
 from twophase.prediction.results import EnsembleResults
+from twophase.prediction.scorer import ScoringProcedure
+from twophase.prediction.with_cohort import CohortProcedure
 from twophase.regression.kinds import LikelihoodResults, WeightedResults
 from twophase.regression.likelihood import likelihood_regression
 from twophase.regression.prior import prior_regression
@@ -25,8 +33,24 @@ def regression_route(build: Callable[..., Procedure], assumption: str, *options:
     return Route(lambda model, learner, **given: build(model, **given), options, assumption)
 
 
-def _ensemble(build: Callable[..., Procedure], assumption: str) -> Route:
-    return Route(lambda model, learner, **given: build(learner, **given), (), assumption)
+def _scoring(kind: Callable[..., ScoringProcedure]) -> Route:
+    """For a learner on the enriched rows, joined to the cohort's model where there is one."""
+
+    def build(model: Model, learner: Learner, use_cohort: bool = True, **given: Any) -> Procedure:
+        of_sample: ScoringProcedure
+        of_cohort: ScoringProcedure
+        if isinstance(learner, PenalisedLearner) and kind is ShiftedLearner:
+            of_sample = PenalisedProcedure(learner)
+            of_cohort = PenalisedProcedure(type(learner)())
+        else:
+            if kind is BlendedLearner and learner.is_bagged and model.data.x.shape[1] > WIDE:
+                given = {"n_estimators": 100} | given  # there the trees cost much, and add little
+            of_sample, of_cohort = kind(learner, **given), cohort_blend()
+        if not choose("use_cohort", use_cohort, (True, False)) or not add_cohort_rows(model):
+            return of_sample
+        return CohortProcedure(of_sample, of_cohort)
+
+    return Route(build, ("use_cohort",), _CALIBRATED)
 
 
 class WeightedGLM(Method[WeightedResults]):
@@ -121,7 +145,7 @@ class PriorCorrection(Method[Results]):
     method, title = "prior", "prior correction"
     source = "Breslow and Cain 1988; King and Zeng 2001"
     for_glm = regression_route(prior_regression, _RIGHT_MODEL, "bias", "cov_type")
-    for_learner = _ensemble(ShiftedLearner, _CALIBRATED)
+    for_learner = _scoring(ShiftedLearner)
 
 
 class MaximumLikelihood(Method[LikelihoodResults]):
@@ -169,7 +193,9 @@ class Uncorrected(Method[Results]):
 
     method, title, is_corrected = "none", "no correction (uncorrected baseline)", False
     for_glm = regression_route(uncorrected_regression, _RANDOM, "bias")
-    for_learner = _ensemble(UncorrectedLearner, _RANDOM)
+    for_learner = Route(
+        lambda model, learner, **given: UncorrectedLearner(learner, **given), (), _RANDOM
+    )
 
 
 class BlendedCorrection(Method[EnsembleResults]):
@@ -179,7 +205,8 @@ class BlendedCorrection(Method[EnsembleResults]):
     fits the smooth part directly: a penalised logistic model of lines, curves and pairwise
     products, whose penalties come from its marginal likelihood. Held-out predictions set the two
     parts' shares and calibrate their sum. Where the risk is smooth the forest's share is small,
-    and where it is rugged the forest dominates; the summary gives both.
+    and where it is rugged the forest dominates; the summary gives both. From 15 features a lasso
+    is a third part. Phase-one predictors are learnt from the whole cohort, where there is one.
 
     Parameters
     ----------
@@ -205,4 +232,4 @@ class BlendedCorrection(Method[EnsembleResults]):
         "adds a smooth model to a rugged learner, and a GLM is smooth already. Use "
         "learner='forest', or method='weighted', 'prior' or 'ml'."
     )
-    for_learner = _ensemble(BlendedLearner, _CALIBRATED)
+    for_learner = _scoring(BlendedLearner)

@@ -1,5 +1,7 @@
 """A learner on the enriched sample: as it is, or calibrated and shifted to the population."""
 
+from typing import Any
+
 import numpy as np
 
 from twophase.arrays import Array, ratio
@@ -12,6 +14,7 @@ from twophase.prediction.ensemble import Ensemble, EnsembleProcedure, fit_ensemb
 from twophase.prediction.recalibration import Shifted
 from twophase.prediction.resampling.corrections import AsSampled, Correction, StratifiedBootstrap
 from twophase.prediction.results import EnsembleResults
+from twophase.prediction.scorer import Scorer, ScoringProcedure
 
 
 def out_of_bag_risks(ensemble: Ensemble) -> Array:
@@ -21,7 +24,9 @@ def out_of_bag_risks(ensemble: Ensemble) -> Array:
     total, count = np.zeros((2, len(data)))
     for bag, member in enumerate(ensemble.members):
         rows = np.delete(np.arange(len(data)), ensemble.training_set(bag).rows)
-        total[rows] += member.predict(x[rows], 0.0)
+        # Copying wide rows takes longer than predicting them all.
+        risks = member.predict(x, 0.0)[rows] if x.shape[1] > 50 else member.predict(x[rows], 0.0)
+        total[rows] += risks
         count[rows] += 1
     return np.where(count > 0, ratio(total, count), data.y.mean())
 
@@ -36,8 +41,11 @@ class UncorrectedLearner(EnsembleProcedure):
         return EnsembleResults(model, ensemble, ensemble)
 
 
-class EnrichedProcedure(EnsembleProcedure):
+class EnrichedProcedure(EnsembleProcedure, ScoringProcedure):
     """Fits with only the weights that a shift cannot replace."""
+
+    def results(self, model: Model, scorer: Scorer, own: Any) -> EnsembleResults:
+        return EnsembleResults(model, scorer, own.ensemble, scorer.facts)
 
     def _ensemble(self, data: ModelData, seed: int, workers: Workers) -> Ensemble:
         grouping = Grouping(data)
@@ -56,10 +64,7 @@ class EnrichedProcedure(EnsembleProcedure):
 
 
 class ShiftedLearner(EnrichedProcedure):
-    def train(self, data: ModelData, seed: int, workers: Workers) -> Shifted:
-        return Shifted.fit(*self.with_held_out(data, seed, workers), data, Grouping(data))
-
-    def fit(self, model: Model) -> EnsembleResults:
-        shifted = self.train(model.data, model.seed, model.workers)
-        facts = [("Calibration", f"slope {shifted.slope:.2f} on held-out rows")]
-        return EnsembleResults(model, shifted, shifted.learner, facts)
+    def on_sample(self, data: ModelData, seed: int, workers: Workers) -> tuple[Shifted, Array]:
+        ensemble, held_out = self.with_held_out(data, seed, workers)
+        shifted = Shifted.fit(ensemble, held_out, data, Grouping(data))
+        return shifted, shifted.shifted(held_out, shifted.grouping.groups)

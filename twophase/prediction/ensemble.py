@@ -40,6 +40,10 @@ class Ensemble:
             total += risks
         return np.clip(total / len(self.members), 0, 1)
 
+    def remove_data(self) -> None:
+        """In place, as several predictors may hold it."""
+        object.__setattr__(self, "correction", None)
+
     def training_set(self, bag: int) -> TrainingSet:
         return self.correction.draw(random_stream(self.seed, Stream.BAGS, bag))
 
@@ -67,7 +71,10 @@ def _fit_member(
     share = float(np.average(y, weights=mass))
     if y.min() == y.max():
         return Constant(float(y[0])), training.size, share
-    if training.columns is None:
+    if training.columns is None and learner.skips_empty_rows and real_x.shape[1] > 50:
+        mass = np.bincount(training.rows, mass, len(data)).astype(float)  # spares a wide copy
+        rows, y = ModelMatrix({}, real_x, data.offset), data.y
+    elif training.columns is None:
         rows = ModelMatrix({}, take_rows(real_x, training.rows), data.offset_of(training.rows))
     else:
         rows = ModelMatrix.of(data.encoder, training.columns, len(y))
@@ -88,7 +95,7 @@ def fit_ensemble(
     learner = learner.adapted(real, bagged=correction.is_bagged)
     task = partial(_fit_member, correction, learner, learner.prepare(real.x), seed)
     bags = range(size if correction.is_bagged else 1)
-    is_long = correction.rows_per_set * learner.cost_per_row > 15_000
+    is_long = correction.rows_per_set * learner.cost_per_row * max(real.x.shape[1] / 50, 1) > 15_000
     fitted = workers.map(task, bags, threads=learner.suits_threads, worthwhile=is_long, unit="bag")
     members, sizes, shares = zip(*fitted, strict=True)
     quiet = replace(workers, progress=False)

@@ -51,7 +51,7 @@ def fit_scores(
 class Shifted:
     """A learner's risks, calibrated on the enriched scale and shifted to the population's."""
 
-    learner: Ensemble
+    ensemble: Ensemble
     grouping: Grouping
     margin: float
     slope: float
@@ -67,10 +67,23 @@ class Shifted:
         slopes, intercepts = fit_scores(scores, data, grouping, np.ones(1), 1.0)
         return cls(learner, grouping, margin, slopes[0], intercepts)
 
+    def shifted(self, risks: Array, groups: Array) -> Array:
+        """The learner's risks as the population's log-odds."""
+        return self.intercepts[groups] + self.slope * squeezed_logit(risks, self.margin)
+
+    def log_odds(self, matrix: ModelMatrix) -> Array:
+        groups = self.grouping.of(matrix.columns, len(matrix))
+        return self.shifted(self.ensemble.predict(matrix), groups)
+
     def predict(self, matrix: ModelMatrix) -> Array:
-        scores = squeezed_logit(self.learner.predict(matrix), self.margin)
-        groups = self.grouping.of(matrix.columns, len(scores))
-        return LOGISTIC.mean(self.intercepts[groups] + self.slope * scores)
+        return LOGISTIC.mean(self.log_odds(matrix))
+
+    def remove_data(self) -> None:
+        self.ensemble.remove_data()
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        return [("Calibration", f"slope {self.slope:.2f} on held-out rows")]
 
 
 def _pieces(scores: Array, knots: Array) -> Array:

@@ -13,6 +13,7 @@ from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.prediction.ensemble import Ensemble
 from twophase.prediction.training_views import synthetic_figure, training_frame, training_table
+from twophase.prediction.with_cohort import WithCohort
 
 
 class EnsembleResults(Results):
@@ -80,8 +81,9 @@ class EnsembleResults(Results):
 
     def _drop_rows(self) -> None:
         super()._drop_rows()
-        # In place, as the predictor holds the same ensemble.
-        object.__setattr__(self.ensemble, "correction", None)
+        self.ensemble.remove_data()
+        if isinstance(self.predictor, WithCohort):
+            self.predictor.remove_data()
         if any(getattr(member, "keeps_rows", False) for member in self.ensemble.members):
             self._warn(
                 "This learner predicts from stored training rows, so the result still holds "

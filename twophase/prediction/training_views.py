@@ -51,7 +51,7 @@ def training_frame(model: Model, training: TrainingSet, expand: bool) -> pd.Data
     for name, column in (training.columns or {}).items():
         real = data.columns[name][training.rows]
         if not isinstance(column, Coded) and not np.array_equal(column, real):  # type: ignore[arg-type]
-            frame[name] = column
+            frame[name] = np.where(frame[name].isna(), np.nan, column)
     counts = np.ones(len(frame), dtype=int) if training.counts is None else training.counts
     if training.weights is not None:
         frame["training_weight" if "weight" in frame else "weight"] = training.weights

@@ -19,7 +19,6 @@ from twophase.files import write_atomically
 from twophase.fitting.results import Results
 from twophase.formula.formula import quoted
 from twophase.metrics.curves import ROCCurve
-from twophase.prediction.results import EnsembleResults
 from twophase.regression.coefficient_results import CoefficientResults
 from twophase.regression.prediction import Prediction
 from twophase.reporting.characteristics import table_one
@@ -221,7 +220,7 @@ def report(
         sections += _design_sections(design, list(results.values()), variables, min_count)
     sections += [_model_section(name, result) for name, result in results.items()]
     sections += [_other_section(name, item) for name, item in contents.others]
-    seeds = [f"{name}: {r.seed}" for name, r in results.items() if isinstance(r, EnsembleResults)]
+    seeds = [f"{name}: {r.seed}" for name, r in results.items() if "Seed" in dict(r.facts())]
     seeds += [item.scheme for item in others if "seed" in getattr(item, "scheme", "")]
     versions = {"twophase": __version__, "Python": platform.python_version()}
     versions |= {name: metadata.version(name) for name in _LIBRARIES}

@@ -105,6 +105,8 @@ class Trial:
         options = CLASSIFIERS[classifier] | {"seed": self.seed, "n_jobs": n_jobs, "progress": False}
         if "n_estimators" in model_class(method, None).options(options["learner"]):
             options["n_estimators"] = self.settings.n_estimators
+        if "use_cohort" in model_class(method, None).options(options["learner"]):
+            options["use_cohort"] = False  # the paper's methods see only the sample
         if method in CORRECTIONS:
             options |= {"integer_weights": True, "recalibrate": False}
         if method in SYNTHETIC and self.is_simulated:

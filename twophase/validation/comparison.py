@@ -20,6 +20,7 @@ from twophase.fitting.model import Model
 from twophase.fitting.overlap import shares_rows
 from twophase.fitting.results import Results
 from twophase.formula.formula import complete_rows
+from twophase.formula.gaps import flagged_rows
 from twophase.formula.response import SurvivalResponse
 from twophase.inference.estimates import Estimates
 from twophase.inference.influence import Linearised
@@ -27,7 +28,7 @@ from twophase.metrics.auc import AUC, AUCTest, paired_test
 from twophase.metrics.curves import POINTS
 from twophase.metrics.performance import metric_table, risk_metrics
 from twophase.metrics.scored import ScoredRows, read_scored
-from twophase.validation.cross_validation import cross_validate, model_of
+from twophase.validation.cross_validation import model_of, validated_on
 
 _OTHER_METRICS = {
     "brier": "Brier score",
@@ -167,7 +168,8 @@ def compare(
         Fitted results by name, all of one outcome.
     data : DataFrame or Design, optional
         An unbiased test frame, or a test sample with its own design. Without it the models are
-        cross-validated on shared folds, and must have been fitted to the same rows.
+        cross-validated on shared folds, and must have been fitted to the same rows; if a learner
+        also kept rows with gaps, it trains on them, and all are scored on the shared rows.
     reference : optional
         The name of the model that the others are tested against; by default the first.
     adjust : {"bonferroni", "holm", "sidak", "fdr_bh", "none"}
@@ -195,11 +197,16 @@ def compare(
     if data is None:
         models = {name: model.by_person for name, model in models.items()}
     for name, model in models.items():
-        _refuse_mismatch(name, model, reference, models[reference], same_rows=data is None)
+        _refuse_other_outcome(name, model, reference, models[reference])
     if data is None:
-        seed = resolve_seed(seed)
+        seed, judge = (
+            resolve_seed(seed),
+            min([reference, *models], key=lambda n: len(models[n].data)),
+        )
+        for name, model in models.items():
+            _refuse_other_rows(name, model, judge, models[judge])
         validated = {
-            name: cross_validate(model, folds, time=time, repeats=repeats, seed=seed, n_jobs=n_jobs)
+            name: validated_on(models[judge], model, folds, time, repeats, seed, n_jobs)
             for name, model in models.items()
         }
         risks = {name: each.rounds[0].risks[each.scored.known] for name, each in validated.items()}
@@ -231,9 +238,7 @@ def compare(
     return Comparison(results, scored, risks, metrics, reference, adjust, scheme, warnings)
 
 
-def _refuse_mismatch(
-    name: Any, model: Model, other_name: Any, other: Model, same_rows: bool
-) -> None:
+def _refuse_other_outcome(name: Any, model: Model, other_name: Any, other: Model) -> None:
     is_timed = SurvivalResponse in (type(model.response), type(other.response))
     if model.response.description != other.response.description or (
         is_timed and model.response.name != other.response.name
@@ -242,8 +247,18 @@ def _refuse_mismatch(
             f"{name!r} predicts the outcome {model.response.description}, but {other_name!r} "
             f"predicts {other.response.description}. Compare models of one outcome."
         )
-    a, b = model.data, other.data
-    if same_rows and not (
+
+
+def _refuse_other_rows(name: Any, model: Model, other_name: Any, other: Model) -> None:
+    """In one design, a learner may also have rows with gaps, and a raked fit its own weights."""
+    a, b, ours, theirs = model.data, other.data, model.domain.rows, other.domain.rows
+    if model.design is other.design and model.subset == other.subset:
+        has_gap = (
+            flagged_rows(a.columns, a.encoder.gappy) if a.encoder.gappy else np.zeros(len(a), bool)
+        )
+        if np.isin(theirs, ours).all() and np.isin(ours[~has_gap], theirs).all():
+            return
+    if not (
         model.index.equals(other.index)
         and np.array_equal(a.y, b.y)
         and np.array_equal(a.cells, b.cells)

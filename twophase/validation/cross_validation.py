@@ -152,22 +152,49 @@ def cross_validate(
     >>> 0.6 < validated.auc.estimate < 0.75
     True
     """
-    model, seed = model_of(result).by_person, resolve_seed(seed)
-    data = replace(model.data, is_binary=True)
+    model = model_of(result).by_person
+    return validated_on(model, model, folds, time, repeats, resolve_seed(seed), n_jobs)
+
+
+def validated_on(
+    judge: Model,
+    model: Model,
+    folds: int,
+    time: float | None,
+    repeats: int,
+    seed: int,
+    n_jobs: int | None,
+) -> CrossValidation:
+    """On the folds, rows and weights of `judge`. The model trains on any more rows that it has."""
+    data, judged = (replace(each.data, is_binary=True) for each in (model, judge))
+    shared = np.isin(model.domain.rows, judge.domain.rows)
     workers = model.workers if n_jobs is None else replace(model.workers, n_jobs=n_jobs)
-    notes = (*model.cautions, *model.domain.notes)
+    notes = (*model.cautions, *judge.domain.notes)
     if isinstance(model, SurvivalModel):
         model = model.at_horizon(time)
-        scored = ScoredRows.by_time(model.follow_up, time, model.domain, model.parts, notes)
+        scored = ScoredRows.by_time(model.follow_up[shared], time, judge.domain, model.parts, notes)
     elif time is not None:
         raise OptionError("time= is for a Cox model.")
     else:
-        scored = ScoredRows.of(data.y == 1, model.domain, model.parts, notes)
+        scored = ScoredRows.of(judged.y == 1, judge.domain, model.parts, notes)
     rounds = []
     for repeat in range(whole_number("repeats", repeats)):
-        dealt = folds_for_scoring(data, folds, random_stream(seed, 0, repeat))
-        rounds.append(HeldOut.of(model, data, dealt, child_seed(seed, 1, repeat), workers))
+        rng = random_stream(seed, 0, repeat)
+        dealt = folds_for_scoring(judged, folds, rng)
         folds = int(dealt.max()) + 1
+        dealt = _for_all_rows(dealt, shared, data.units, rng)
+        held_out = HeldOut.of(model, data, dealt, child_seed(seed, 1, repeat), workers)
+        rounds.append(held_out.of_rows(shared))
     if not rounds[0].without_pair:
         scored = replace(scored, notes=(*scored.notes, _FIXED_MODELS))
     return CrossValidation(model, scored, rounds, seed)
+
+
+def _for_all_rows(
+    folds: Array, shared: Array, units: Array | None, rng: np.random.Generator
+) -> Array:
+    """Another row joins its cluster's fold, or any."""
+    units = np.arange(len(shared)) if units is None else units
+    of_unit = rng.integers(folds.max() + 1, size=units.max() + 1)
+    of_unit[units[shared]] = folds
+    return of_unit[units]

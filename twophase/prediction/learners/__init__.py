@@ -2,14 +2,21 @@
 
 from typing import Any
 
-from twophase.checks import OptionError, choose
+from twophase.checks import OptionError, choose, listing
 from twophase.prediction.learners.adapter import Classifier
 from twophase.prediction.learners.base import Learner
 from twophase.prediction.learners.glm import GLMLearner
 from twophase.prediction.learners.naive_bayes import NaiveBayes
+from twophase.prediction.learners.penalised import LassoLearner, RidgeLearner
 from twophase.prediction.learners.tree import Tree
 
-LEARNERS: dict[str, type[Learner]] = {"glm": GLMLearner, "forest": Tree, "naive_bayes": NaiveBayes}
+LEARNERS: dict[str, type[Learner]] = {
+    "glm": GLMLearner,
+    "forest": Tree,
+    "naive_bayes": NaiveBayes,
+    "lasso": LassoLearner,
+    "ridge": RidgeLearner,
+}
 
 
 def learner_class(learner: Any) -> type[Learner]:
@@ -18,7 +25,7 @@ def learner_class(learner: Any) -> type[Learner]:
         return LEARNERS[choose("learner", learner, LEARNERS)]
     if isinstance(learner, type) or not hasattr(learner, "predict_proba"):
         raise OptionError(
-            "learner must be 'glm', 'forest', 'naive_bayes' or an instance of a scikit-learn "
+            f"learner must be {listing(LEARNERS)} or an instance of a scikit-learn "
             f"classifier with predict_proba, which {learner!r} is not. Wrap one that gives only "
             "scores, such as an SVM, in sklearn.calibration.CalibratedClassifierCV."
         )

@@ -16,6 +16,7 @@ from numpy.random import Generator
 from twophase.arrays import Array
 from twophase.checks import FitError
 from twophase.fitting.data import ModelData, ModelMatrix
+from twophase.formula.gaps import flag_of
 from twophase.prediction.learners.base import Learner
 
 _MOST_COPIES = 250_000
@@ -82,7 +83,10 @@ class Classifier(Learner):
 
     classifier: Any
     settings: dict[str, Any]
+    takes_gaps: bool = False
     _names: tuple[str, ...] | None = None
+    _blanks: tuple[tuple[slice, int], ...] = ()  # a term's columns, and an indicator of its gaps
+    _width: int | None = None  # without those indicators
 
     @classmethod
     def of(cls, learner: Any, **options: Any) -> "Classifier":
@@ -94,10 +98,37 @@ class Classifier(Learner):
     def description(self) -> str:
         return " ".join(repr(self.classifier).split())
 
+    def for_gaps(self, real: ModelData) -> "Classifier":
+        """Tags do not say whether a pipeline takes NaN, so it is tried."""
+        trial = replace(self, takes_gaps=True).adapted(real, bagged=False)
+        x = trial.prepare(real.x)
+        firsts = [np.flatnonzero(real.y == label)[:250] for label in (0, 1)]
+        rows = np.union1d(np.concatenate(firsts), np.isnan(x).argmax(axis=0))
+        try:
+            member = trial.fit(
+                ModelMatrix({}, x[rows], 0.0), real.y[rows], None, np.random.default_rng(0)
+            )
+            member.predict(x[rows], 0.0)
+        except ValueError:
+            return self
+        return replace(self, takes_gaps=True)
+
+    def prepare(self, x: Array) -> Array:
+        if not self.takes_gaps:
+            return x
+        blanked = x[:, : self._width].copy(order="F")
+        for columns, indicator in self._blanks:
+            blanked[x[:, indicator] == 1, columns] = np.nan
+        return blanked
+
     def adapted(self, real: ModelData, *, bagged: bool) -> "Classifier":
         parts = _parameters(self.classifier).values()
         picks_by_name = any(hasattr(part, "transformers") for part in parts)
-        classifier, names = copy.deepcopy(self.classifier), real.encoder.coding.names
+        encoder, slices = real.encoder, real.encoder.coding.slices
+        width = real.x.shape[1] - (len(encoder.gappy) if self.takes_gaps else 0)
+        gappy = encoder.terms_with_gaps.items()
+        blanks = tuple((slices[t], slices[flag_of(n)].start) for t, own in gappy for n in own)
+        classifier, names = copy.deepcopy(self.classifier), encoder.coding.names[:width]
         for setting, value in _parameters(classifier).items():
             if setting.endswith("categorical_features") and _are_names(value):
                 # A factor arrives as indicators, each of which is then a category of two levels.
@@ -105,7 +136,13 @@ class Classifier(Learner):
                 classifier.set_params(**{setting: own or value})
                 picks_by_name = True
         wants_frames = picks_by_name or self.settings["transform_output"] != "default"
-        return replace(self, classifier=classifier, _names=names if wants_frames else None)
+        return replace(
+            self,
+            classifier=classifier,
+            _names=names if wants_frames else None,
+            _blanks=blanks,
+            _width=width,
+        )
 
     def fit(
         self, rows: ModelMatrix, y: Array, mass: Array | None, rng: Generator

@@ -37,6 +37,7 @@ class Learner(ABC):
     suits_threads: ClassVar[bool] = True
     memorises: ClassVar[bool] = True  # so that its training rows cannot judge it
     is_calibrated: ClassVar[bool] = True  # known to aim at the risks of its training set
+    skips_empty_rows: ClassVar[bool] = False  # so that a mass of 0 is as good as leaving a row out
     cost_per_row: ClassVar[int] = 1  # on cheap fits, threads only queue for the interpreter
 
     @classmethod
@@ -47,6 +48,10 @@ class Learner(ABC):
     @property
     @abstractmethod
     def description(self) -> str: ...
+
+    def for_gaps(self, real: ModelData) -> "Learner":
+        """This learner, for rows with gaps. By default it takes the medians and indicators."""
+        return self
 
     def adapted(self, real: ModelData, *, bagged: bool) -> "Learner":
         """This learner, set up for the columns of the real rows."""

@@ -6,8 +6,11 @@ import numpy as np
 from scipy import special
 
 from twophase.arrays import Array, ratio
+from twophase.estimators.penalised import principal_axes
 from twophase.estimators.smooth import fit_smooth
 
+WIDE = 100  # features, past which picking some for curves would flatter the held-out scores
+_MOST_AXES = 1000
 _MOST_CURVES, _MOST_PAIRED, _WAVES = 30, 20, 6
 # Prior variances of the coefficients; the data then raise or lower each.
 _INTERCEPT, _LINE, _PRODUCT, _CURVE = 4.0, 0.03, 0.001, 0.001
@@ -34,8 +37,10 @@ class SmoothBasis:
         clipped = np.clip(x, low, high)
         centre = clipped.mean(axis=0)
         scale = ratio(1.0, np.where(is_binary, (high - low) / 2, clipped.std(axis=0)))
+        if x.shape[1] > WIDE:
+            return cls(low, high, centre, scale, {}, np.arange(0))
+        # Only many features are screened, by each feature's linear and quadratic association.
         z = (clipped - centre) * scale
-        # Only a wide problem is screened, by each feature's linear and quadratic association.
         signal = sum(
             ratio(residuals @ v, np.linalg.norm(v, axis=0)) ** 2 for v in (z, z**2 - (z**2).mean(0))
         )
@@ -57,6 +62,11 @@ class SmoothBasis:
         first, second = np.triu_indices(len(self.paired), 1)
         curves = [_waves(np.interp(x[:, j], *curve)) for j, curve in self.curves.items()]
         return np.vstack([np.ones(len(x)), z, bounded[first] * bounded[second], *curves]).T
+
+    def combined(self, x: Array, params: Array) -> Array:
+        """In blocks, as the basis can be much wider than x."""
+        blocks = np.array_split(x, min(1 + len(x) * len(params) // 2_000_000, max(len(x), 1)))
+        return np.concatenate([self.expand(block) @ params for block in blocks])
 
 
 def _waves(places: Array) -> Array:
@@ -92,10 +102,19 @@ class SmoothModel:
         """The model, and each row's leave-one-out score."""
         offset = special.logit(np.bincount(groups, y) / np.bincount(groups))[groups]
         basis = SmoothBasis.of(x, weights * (y - special.expit(offset)))
-        fit = fit_smooth(basis.expand(x), y, weights, offset, groups, *basis.blocks())
+        z, (blocks, variances) = basis.expand(x), basis.blocks()
+        if x.shape[1] > WIDE:
+            variances[1] *= WIDE / x.shape[1]  # together they are expected to say no more
+        if z.shape[1] > len(z) and x.shape[1] > WIDE:  # ridge regression is the same on these axes
+            scores, to_axes = principal_axes(z[:, 1:], _MOST_AXES)
+            rotated = np.column_stack([z[:, 0], scores])
+            fit = fit_smooth(
+                rotated, y, weights, offset, groups, blocks[: rotated.shape[1]], variances
+            )
+            params = np.r_[fit.params[0], to_axes @ fit.params[1:] @ z[:, 1:]]
+            return cls(basis, params), fit.left_out - offset
+        fit = fit_smooth(z, y, weights, offset, groups, blocks, variances)
         return cls(basis, fit.params), fit.left_out - offset
 
     def scores(self, x: Array) -> Array:
-        """In blocks, as the basis is much wider than x."""
-        starts = range(0, len(x), 8192)
-        return np.concatenate([self.basis.expand(x[i : i + 8192]) @ self.params for i in starts])
+        return self.basis.combined(x, self.params)

@@ -39,7 +39,7 @@ class Tree(Learner):
     """
 
     options = ("min_samples_split", "min_samples_leaf", "max_features", "max_depth", "shrinkage")
-    noun, is_bagged, cost_per_row = "forest", True, 10
+    noun, is_bagged, skips_empty_rows, cost_per_row = "forest", True, True, 10
 
     min_samples_split: int = 11
     min_samples_leaf: int = 1
