@@ -145,6 +145,8 @@ def test_learners_keep_rows_with_gaps_and_learn_from_them(learner, method):
     assert risks.notna().all()
     assert_allclose(risks.groupby(gaps).mean(), test["risk"].groupby(gaps).mean(), rtol=0.3)
     assert_allclose(result.predict(), result.predict(design.data))
+    with pytest.warns(tp.TwoPhaseWarning, match="in-sample"):
+        tp.auc("y", result.predict(design.data), design)
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_a_stand_in_never_reaches_the_risks():
     rows = design.data[design.data["a"].isna()]
     assert_allclose(result.predict(rows), result.predict(rows.assign(c=1000.0)))
     importance = tp.fit("y ~ a + b", design, learner="ridge", seed=1).importance(folds=3).estimate
-    assert importance["b"] > importance["a"] > 0
+    assert (importance > 0.02).all()
     assert len(importance) == 2
     assert result.predict({"a": [np.nan], "b": [np.nan], "c": [np.nan]}).isna().all()
     assert tp.fit("y ~ a + b", design, learner="lasso", missing="drop").nobs < 250

@@ -165,8 +165,12 @@ class Balance:
                 numbers[name] = taken.to_numpy(float, na_value=np.nan)
             else:
                 others[name] = _level_indicators(taken)
-        matrix = np.array(list(numbers.values()), dtype=float).reshape(len(numbers), len(rows))
-        return [*numbers, *others], [*_numeric_indicators(matrix), *others.values()]
+        columns, indicators = list(numbers.values()), []
+        for start in range(0, len(columns), 200):  # a wide panel is not copied all at once
+            indicators += [
+                *_numeric_indicators(np.array(columns[start : start + 200], dtype=float))
+            ]
+        return [*numbers, *others], [*indicators, *others.values()]
 
     def _modelled_deviations(self, indicators: Array) -> tuple[Array, Array]:
         """The scores for adding each indicator to the selection model, with their variances."""

@@ -5,6 +5,8 @@ import pandas as pd
 
 from twophase.fitting.model import Model
 
+_MOST_COLUMNS = 50  # enough to tell people apart
+
 
 def _hashes(frame: pd.DataFrame, names: list[str]) -> pd.Series:
     """Of each row's values, whatever type of number holds them."""
@@ -16,7 +18,7 @@ def _hashes(frame: pd.DataFrame, names: list[str]) -> pd.Series:
 
 def _shared_columns(model: Model, frame: pd.DataFrame) -> list[str]:
     names = [*model.data.encoder.formula.columns, *sorted(model.parts.drawn_on_columns)]
-    return [name for name in dict.fromkeys(names) if name in frame.columns]
+    return [name for name in dict.fromkeys(names) if name in frame.columns][:_MOST_COLUMNS]
 
 
 def shares_labelled_rows(model: Model, frame: pd.DataFrame) -> bool:
@@ -31,7 +33,8 @@ def shares_labelled_rows(model: Model, frame: pd.DataFrame) -> bool:
         return False
     ours, theirs = probe.iloc[found], frame.iloc[np.take(at, found)]
     return all(
-        (ours[n].to_numpy(object) == theirs[n].to_numpy(object, na_value=None)).all() for n in names
+        np.array_equal(*(f[n].astype(object).where(f[n].notna(), None) for f in (ours, theirs)))
+        for n in names
     )
 
 
