@@ -179,7 +179,8 @@ def test_a_stand_in_never_reaches_the_risks():
     assert (importance > 0.02).all()
     assert len(importance) == 2
     assert result.predict({"a": [np.nan], "b": [np.nan], "c": [np.nan]}).isna().all()
-    assert tp.fit("y ~ a + b", design, learner="lasso", missing="drop").nobs < 250
+    with pytest.warns(tp.TwoPhaseWarning, match="Left out"):
+        assert tp.fit("y ~ a + b", design, learner="lasso", missing="drop").nobs < 250
 
 
 def test_a_learner_and_a_regression_are_compared_on_their_shared_rows():
