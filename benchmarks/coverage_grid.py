@@ -65,6 +65,47 @@ def net_benefit(a):
     return curve.to_frame().rename(columns={"net_benefit": "estimate"}).set_axis(["top tenth"])
 
 
+def on_log_scale(table):
+    return np.log(table.to_frame()[COLUMNS].astype(float))
+
+
+def curved(a, name="x"):
+    """The effect of a number that has a square term too. A rare exposure has none."""
+    square = "" if name == "x" and a.study.marker == "rare" else f" + I({name}**2)"
+    return tp.fit(a.study.formula + " + " + name + square, a.design).effect(
+        name, reference=0, values=[1]
+    )
+
+
+def joint_effects(a):
+    table = tp.fit("y ~ exposed*second", a.design).interaction("exposed", "second").to_frame()
+    table = table.droplevel([1, 2])[COLUMNS].drop(
+        ["risk", "risk ratio", "odds ratio"], errors="ignore"
+    )
+    table.loc["ratio of ratios"] = np.log(table.loc["ratio of ratios"])
+    return table
+
+
+def attributable(a, method="weighted"):
+    return a.fit(method).attributable_fraction("x", reference=0).to_frame()[:1]
+
+
+def ratio_of_risks(a):
+    risks = a.design.mean("~ y", by="second")
+    return on_log_scale(risks.derive(lambda r: r.iloc[1] / r.iloc[0], scale="log"))
+
+
+def by_learner(name, **options):
+    def estimate(a):
+        result = tp.fit(
+            a.study.formula, a.design, learner=name, seed=0, n_jobs=1, progress=False, **options
+        )
+        table = result.standardize("x", values=[0, 1]).to_frame()[COLUMNS]
+        return pd.concat([special.logit(table[:2]), table[2:3], np.log(table[3:])])
+
+    return estimate
+
+
 def other_family(formula, family):
     return lambda a: tp.fit(formula, a.design, family=family).to_frame().iloc[1:]
 
@@ -86,6 +127,25 @@ INTERVALS = {
     ).to_frame(),
     "calibration curve": calibration_curve,
     "net benefit": net_benefit,
+    "dose-response": lambda a: on_log_scale(curved(a))[1:],
+    "joint effects": joint_effects,
+    "attributable fraction": attributable,
+    "derived": ratio_of_risks,
+    "quantile": lambda a: a.design.quantile("~ noise", [0.5, 0.9]).to_frame(),
+    "mean by group": lambda a: a.design.mean("~ noise", by="second").to_frame(),
+    "subgroup AUC": lambda a: tp.performance(
+        "y", "score", a.design, subset="second == 1"
+    ).to_frame()[:1],
+}
+# The outcome is rare in these studies, so they share the truth of the risks.
+WITHOUT_RISKS = {
+    "odds ratios, joint effects": ("joint effects", joint_effects),
+    "odds ratios, attributable": ("attributable fraction", lambda a: attributable(a, None)),
+}
+# These are slow, and run only when they are named.
+OF_LEARNERS = {
+    "ridge, standardised": ("standardised", by_learner("ridge")),
+    "forest, standardised": ("standardised", by_learner("forest", n_estimators=50)),
 }
 
 IMPUTING = {"missing": "impute", "auxiliary": "proxy", "seed": 0}
@@ -105,7 +165,8 @@ WITH_THE_COHORT = {
     "imputed mean": ("mean of x", lambda a: a.design.mean("~ x", **IMPUTING).to_frame()),
     "rows dropped": ("weighted", lambda a: a.fit().to_frame()),
 }
-INTERVALS |= {name: estimate for name, (_, estimate) in WITH_THE_COHORT.items()}
+SHARING = WITH_THE_COHORT | WITHOUT_RISKS | OF_LEARNERS
+INTERVALS |= {name: estimate for name, (_, estimate) in SHARING.items()}
 
 
 def at_truth(a):
@@ -120,16 +181,29 @@ TESTS = {
     "likelihood ratio": lambda a: a.fit("ml").lr_test(at_truth(a)),
     "odds ratios, joint": lambda a: a.fit(None).lr_test((at_truth(a)[0][:, 1:], at_truth(a)[1])),
     "check_model": lambda a: a.fit("prior").check_model(),
+    "trend": lambda a: curved(a, "noise").tests.loc["trend"],
+    "non-linearity": lambda a: curved(a).tests.reindex(["non-linearity"]).iloc[0],
+    "association": lambda a: a.design.crosstab("~ I(noise > 0) + I((proxy > 0) + exposed)").test,
 }
-NEED_A_RIGHT_MODEL = ("prior", "ml", "likelihood ratio", "check_model")
+NEED_A_RIGHT_MODEL = (
+    "prior",
+    "ml",
+    "likelihood ratio",
+    "check_model",
+    "non-linearity",
+    *OF_LEARNERS,
+)
+USUAL = [name for name in (*INTERVALS, *TESTS) if name not in OF_LEARNERS]
 
 
 def applies(name, study):
     if isinstance(study, CohortStudy):
         start = {"failed assays": "imputed", "lost cases": "rows"}.get(study.design, "raking")
         return name.startswith(start)
-    if name in WITH_THE_COHORT:
-        return False
+    if name in WITH_THE_COHORT or (
+        name == "odds ratios, joint effects" and study.design == "matched"
+    ):
+        return False  # matched odds ratios of a cruder model are not the population's
     if isinstance(study, CaseControlStudy) or name.startswith("odds ratios"):
         return isinstance(study, CaseControlStudy) and name.startswith("odds ratios")
     return name not in NEED_A_RIGHT_MODEL or (
@@ -140,10 +214,10 @@ def applies(name, study):
 @cache
 def truths(study):
     census = Analysis(study, study.census)
-    names = [name for name in INTERVALS if name not in (*NEED_A_RIGHT_MODEL, *WITH_THE_COHORT)]
+    names = [name for name in INTERVALS if name not in (*NEED_A_RIGHT_MODEL, *SHARING)]
     known = {name: INTERVALS[name](census)["estimate"] for name in names}
     known["mean of x"] = study.census.mean("~ x").estimate
-    known |= {name: known[shared] for name, (shared, _) in WITH_THE_COHORT.items()}
+    known |= {name: known[shared] for name, (shared, _) in SHARING.items()}
     return known | {"prior": known["weighted"], "ml": known["weighted"]}
 
 
@@ -172,7 +246,7 @@ def one_run(study, number, names, small_sample):
                 yield name, quantity, estimate - truth, (upper - lower) / 2, missed
 
 
-def coverage(study, runs, names=(*INTERVALS, *TESTS), small_sample=True):
+def coverage(study, runs, names=USUAL, small_sample=True):
     """For each quantity: its runs, the percent that covered or did not reject, and the width.
 
     `width` is the median half-width over 1.96 true standard deviations.
@@ -231,7 +305,7 @@ def main():
         "--half", choices=["tuning", "reported", "designs", "cohorts"], default="reported"
     )
     parser.add_argument("--studies", type=int, nargs="*", help="positions in the half")
-    parser.add_argument("--names", nargs="*", default=[*INTERVALS, *TESTS])
+    parser.add_argument("--names", nargs="*", default=USUAL)
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--jobs", type=int, default=-1)
     parser.add_argument("--save")

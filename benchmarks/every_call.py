@@ -24,6 +24,19 @@ def calls(frame, folder):
     fits = {"weighted": result, "ml": ml}
     comparison, drawn = tp.compare(fits), tp.draw(frame.drop(columns="x3"), STRATA, n)
     measured, counts = frame.loc[drawn.ids, ["x3"]], frame[["y", "s"]].value_counts()
+    hidden = tp.TwoPhaseDesign(frame, STRATA, subset="sampled", phase_two="x3")
+    gappy = tp.WeightedDesign(
+        rows.assign(x3=rows["x3"].mask(rows["x4"] > 1)), weights=design.weights
+    )
+    curved, both = (
+        tp.fit("y ~ g*cr(x1, df=3, constraints='center') + s", design),
+        tp.fit("y ~ g*e + s", design),
+    )
+    lasso, imputed = (
+        tp.fit(FORMULA, design, learner="lasso"),
+        tp.fit(FORMULA, gappy, missing="impute", n_imputations=5),
+    )
+    table_two = {"crude": tp.fit_each(FORMULA, design), "adjusted": result}
     named = {
         "TwoPhaseDesign, flag": lambda: tp.TwoPhaseDesign(frame, STRATA, subset="sampled"),
         "TwoPhaseDesign, counts": lambda: tp.TwoPhaseDesign(rows, STRATA, counts=counts),
@@ -50,6 +63,28 @@ def calls(frame, folder):
         "compare": lambda: str(tp.compare(fits)),
         "compare on the cohort": lambda: str(tp.compare(fits, test)),
         "report": lambda: tp.report(comparison, path=f"{folder}/report.html"),
+        "report, Word": lambda: tp.report(comparison, path=f"{folder}/report.docx"),
+        "mean by group": lambda: design.mean("~ x1 + e", by="g"),
+        "quantile by group": lambda: design.quantile("~ x1", [0.25, 0.5, 0.75], by="g"),
+        "crosstab": lambda: str(design.crosstab("~ g + e")),
+        "effect, three curves": lambda: str(curved.effect("x1", by="g")),
+        "interaction": lambda: str(both.interaction("g", "e")),
+        "attributable_fraction": lambda: result.attributable_fraction("g"),
+        "derive": lambda: result.derive(lambda b: b["x1"] / b["x2"]),
+        "standardize, lasso": lambda: lasso.standardize("g"),
+        "performance by group": lambda: tp.performance("y", risk, design, by="g"),
+        "table_one": lambda: str(
+            tp.table_one(hidden, "~ g + x1 + x2 + x3 + e", by="y", median="x1")
+        ),
+        "fit_each": lambda: tp.fit_each(FORMULA, design),
+        "compare_coefficients": lambda: str(tp.compare_coefficients(table_two, exp=True)),
+        "to_docx": lambda: result.to_docx(f"{folder}/table.docx"),
+        "pool, 5 fits": lambda: tp.pool(imputed.results).to_frame(),
+        "fit, 5 imputations": lambda: tp.fit(FORMULA, gappy, missing="impute", n_imputations=5),
+        "fit, raking": lambda: tp.fit(FORMULA, hidden, method="raking"),
+        "fit, lasso": lambda: tp.fit(FORMULA, design, learner="lasso"),
+        "fit, ridge": lambda: tp.fit(FORMULA, design, learner="ridge"),
+        "fit, blend with the cohort": lambda: tp.fit(FORMULA, hidden, learner="forest", **few),
         "allocate, Neyman": lambda: tp.allocate(
             frame, STRATA, n, method="neyman", formula=FORMULA, target="x1"
         ),

@@ -84,6 +84,7 @@ class Study:
         for name in ("score", "twin"):
             frame[name] = special.expit(shift + eta + 0.3 * rng.normal(size=PEOPLE))
         frame["noise"] = rng.normal(size=PEOPLE) * (1 + (latent > 1.645))  # wider where x is high
+        frame["second"] = 1 * (frame.get("z0", frame["noise"]) > 0)  # a second exposure
         return frame.assign(risk=special.expit(shift + eta), exposed=1 * (latent > 1))
 
     @cached_property

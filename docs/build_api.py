@@ -21,7 +21,7 @@ SECTIONS = {
     "Distributions": "Distribution Normal StudentT Mixture Copula",
     "Validation": """auc delong delong_joint performance classification roc_curve concordance
         calibration_curve net_benefit cross_validate compare compare_coefficients""",
-    "Planning and reports": "allocate draw draw_controls power table_one report",
+    "Planning and reports": "allocate draw draw_controls power table_one fit_each report",
     "What `fit` returns": """regression.kinds.WeightedResults regression.kinds.PriorResults
         regression.kinds.LikelihoodResults prediction.results.EnsembleResults
         survival.results.CoxResults regression.ratios.OddsRatioResults
@@ -32,6 +32,7 @@ SECTIONS = {
         metrics.auc.AUC metrics.auc.AUCTest metrics.curves.Curve metrics.curves.ROCCurve
         validation.cross_validation.CrossValidation validation.comparison.Comparison
         planning.power.Power design.check_table.DesignCheck design.survival_curves.SurvivalCurves
+        regression.effect.Effect regression.interaction.Interaction design.cross_table.CrossTable
         survival.proportionality.ProportionalityTest""",
     "Errors and warnings": "OptionError FitError TwoPhaseWarning",
     "twophase.study": """study.simulate study.load study.Population study.run study.read

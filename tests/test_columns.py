@@ -58,7 +58,7 @@ def test_summaries_are_the_populations_and_hold_for_new_rows(expanded, term, exp
 def test_quantile_groups_hold_equal_shares_everywhere(expanded):
     design = expanded[0]
     assert_allclose(design.mean("~ pd.qcut(x, 4)").estimate, 0.25, atol=0.01)
-    shares = tp.table_one(design, "~ pd.qcut(x, 4)").to_frame()["All"][2:].str.rstrip("%")
+    shares = tp.table_one(design, "~ pd.qcut(x, 4)").to_frame()["All"][2:].str.extract(r"\((.*)%")
     assert_allclose(shares.astype(float), 25, atol=1)
     top = tp.fit("I(x > x.quantile(0.8)) ~ 1", design).predict()
     assert_allclose(top, 0.2, atol=0.01)

@@ -76,6 +76,12 @@ ESTIMATORS = {
     "incidence": lambda d: d.survival("Surv(time, status) ~ e", event=1).at([3, 6])["risk"],
     "concordance": lambda d: tp.concordance("Surv(time, y)", "count", d).estimate,
     "at a horizon": lambda d: tp.performance("Surv(time, y)", "risk", d, time=4.5).estimate,
+    "standardised in groups": lambda d: (
+        tp.fit("y ~ x*e", d).standardize("x", values=[0, 1], by="e").estimate
+    ),
+    "attributable fraction": lambda d: (
+        tp.fit("y ~ x + e", d).attributable_fraction("e").estimate.iloc[[1, 2, 0]] * [1, 1, -1]
+    ),
     "mean": lambda d: d.mean("~ x").estimate,
     "shares": lambda d: d.mean("~ C(e)").estimate,
     "total": lambda d: d.total("~ x").estimate,

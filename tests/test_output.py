@@ -95,7 +95,12 @@ def test_report(odd, tmp_path):
 def test_table_one_is_weighted(small):
     design = tp.TwoPhaseDesign(small, "y", subset="sampled")
     table = tp.table_one(design, "~ x", by="y").to_frame()
-    assert table.loc["x: 1"].tolist() == [f"{270 / 1040:.1%}", "25.0%", "50.0%"]
+    assert table.loc["x: 1"].tolist() == [
+        f"30 ({270 / 1040:.1%})",
+        "10 (25.0%)",
+        "20 (50.0%)",
+        "0.53",
+    ]
 
 
 def test_a_failed_write_leaves_the_file(design, tmp_path, monkeypatch):

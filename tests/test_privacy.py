@@ -32,10 +32,11 @@ def test_a_group_of_one_is_hidden(with_a_loner, tmp_path):
     table = tp.table_one(design, "~ age + C(z)", by="g").to_frame()
     assert (table["g = only"] == "hidden").all()
     assert ((table == "hidden").sum(axis=1) >= 2).all()
-    assert "61.37" in str(tp.table_one(design, "age", by="g", min_count=1))
+    assert "61.4 (0.0)" in str(tp.table_one(design, "age", by="g", min_count=1))
     tables = tp.table_one(design, "age", by="g"), design.mean("age", subset="g == 'only'")
     page = tp.report(design, *tables, path=tmp_path / "r.html").read_text(encoding="utf-8")
     assert "61.37" not in page
+    assert "61.4 (" not in page
 
 
 def test_a_small_stratum_is_hidden_in_the_report_only(with_a_loner, tmp_path):
@@ -45,7 +46,10 @@ def test_a_small_stratum_is_hidden_in_the_report_only(with_a_loner, tmp_path):
         tp.report(design, path=tmp_path / "r.html", variables="x", min_count=n).read_text("utf-8")
         for n in (5, 0)
     ]
-    assert [(page.count(">hidden<"), page.count("<img")) for page in pages] == [(8, 0), (0, 1)]
+    assert [(page.count(">hidden<"), page.count("<img")) for page in pages] == [
+        (8, 1),
+        (0, 2),
+    ]  # the flow diagram stays
 
 
 @settings(max_examples=300)
@@ -64,7 +68,7 @@ def test_no_small_cell_follows_from_a_total(counts):
 def test_rows_without_a_group_are_shown(cohort):
     cohort.loc[::4, "g"] = np.nan
     design = tp.TwoPhaseDesign(cohort, "~ y + z", subset="sampled")
-    rows = tp.table_one(design, "x", by="g").to_frame().loc["Sampled rows"].astype(int)
+    rows = tp.table_one(design, "x", by="g").to_frame().loc["Sampled rows"].drop("SMD").astype(int)
     assert rows["All"] == rows.drop("All").sum()
     assert rows["g missing"] == design.data["g"].isna().sum()
 
@@ -139,7 +143,8 @@ def test_each_axis_has_one_scale(design):
         ("differences", "risk diff"),
         ("ratios", "risk ratio"),
     ]:
-        assert all(t.get_text().startswith(start) for t in table.plot(kind=kind).get_yticklabels())
+        drawn = table.plot(kind=kind).lines[0].get_xdata()
+        assert list(drawn) == table.estimate[table.estimate.index.str.startswith(start)].tolist()
 
 
 def test_the_summary_states_the_assumption_about_lost_rows(cohort):

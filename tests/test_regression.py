@@ -308,8 +308,7 @@ def test_standardised_risks(design):
     assert_allclose(
         crude, wilms.mean("relapse", subset="histology == 'unfavorable'").to_frame().iloc[0, :2]
     )
-    with pytest.raises(ValueError, match="values="):
-        result.standardize("x")
+    assert len(result.standardize("x").estimate) == 7 + 2 * 6  # at seven percentiles
 
 
 def test_share_of_variance_due_to_subsampling(cohort, small):
@@ -354,10 +353,10 @@ SPECIAL = {"standardize", "check_model", "lr_test", "training_set", "plot_synthe
         ({"method": "prior"}, "params standardize check_model"),
         ({"method": "prior", "bias": "firth"}, "params standardize check_model lr_test"),
         ({"method": "ml"}, "params standardize check_model lr_test"),
-        ({"method": "oversampling"}, "params training_set"),
-        ({"method": "smote"}, "params training_set plot_synthetic"),
-        ({"learner": "naive_bayes"}, "training_set"),
-        ({"method": "smote", "learner": "naive_bayes"}, "training_set plot_synthetic"),
+        ({"method": "oversampling"}, "params standardize training_set"),
+        ({"method": "smote"}, "params standardize training_set plot_synthetic"),
+        ({"learner": "naive_bayes"}, "standardize training_set"),
+        ({"method": "smote", "learner": "naive_bayes"}, "standardize training_set plot_synthetic"),
     ],
 )
 def test_a_result_has_only_the_methods_that_apply(design, options, expected):

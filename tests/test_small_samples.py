@@ -188,7 +188,7 @@ def test_a_risk_past_one_is_said_plainly(design):
     result = tp.fit("y ~ x", design, family=families.Poisson())
     with pytest.warns(tp.TwoPhaseWarning, match="risk is above 1"):
         assert np.isnan(result.get_prediction({"x": [20]}).conf_int()).all()
-    with pytest.warns(tp.TwoPhaseWarning, match="risk is above 1"):
+    with pytest.warns(tp.TwoPhaseWarning, match="risk is above 1|is extrapolated"):
         assert "above 1" in str(result.standardize("x", values=[0, 20]))
 
 

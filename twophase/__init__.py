@@ -44,8 +44,9 @@ from twophase.planning.sampling import draw
 from twophase.prediction.resampling import Copula, Distribution, Mixture, Normal, StudentT
 from twophase.regression.pooled import pool
 from twophase.reporting.characteristics import table_one
-from twophase.reporting.html import report
-from twophase.validation.coefficients import compare_coefficients
+from twophase.reporting.coefficients import compare_coefficients
+from twophase.reporting.crude import fit_each
+from twophase.reporting.report import report
 from twophase.validation.comparison import compare
 from twophase.validation.cross_validation import cross_validate
 from twophase.version import __version__
@@ -101,6 +102,7 @@ __all__ = [
     "draw",
     "draw_controls",
     "fit",
+    "fit_each",
     "net_benefit",
     "performance",
     "pool",

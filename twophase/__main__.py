@@ -23,7 +23,7 @@ def main() -> None:
     full = tp.fit(
         FORMULA, tp.TwoPhaseDesign(everyone, None, subset="sampled", check=False), method="none"
     )
-    coefficients = tp.compare_coefficients({**fits, "full cohort": full})
+    coefficients = tp.compare_coefficients({**fits, "full cohort": full}, se=True, digits=5)
     forest = tp.fit("relapse ~ stage + histology", design, learner="forest", seed=1)
     comparison = tp.compare({**fits, "forest": forest}, seed=1)
     print(design, fits["weighted"], coefficients, comparison, sep="\n\n")

@@ -1,22 +1,26 @@
 """What every design can do."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from twophase.arrays import group_sums, tally
-from twophase.checks import listing, lists_options, warn
+from twophase.checks import listing, lists_options, resolve_seed, warn
 from twophase.data.frames import snapshot
 from twophase.design.calibration import calibrated
 from twophase.design.check_table import DesignCheck, check_table
+from twophase.design.cross_table import CrossTable, cross_table
 from twophase.design.descriptive import describe, imputed_means
+from twophase.design.groups import by_group
 from twophase.design.losses import make_up_for, what_losses_depend_on
 from twophase.design.multiple_imputation import refuse_unused
 from twophase.design.parts import DesignParts
+from twophase.design.quantiles import quantiles
 from twophase.design.selection_bias import SelectionBias, classify
 from twophase.design.survival_curves import SurvivalCurves, survival_curves
 from twophase.display.figures import paired_bars
@@ -135,6 +139,7 @@ class Design(Tabular):
         self,
         variables: str,
         *,
+        by: str | None = None,
         subset: Any = None,
         missing: str = "drop",
         auxiliary: str | Sequence[str] | None = None,
@@ -147,6 +152,8 @@ class Design(Tabular):
         ----------
         variables : str
             Such as ``"~ age + C(stage)"``. Each loses only its own missing rows.
+        by : str, optional
+            A column, for each of whose levels there is an estimate. R: ``svyby``.
         subset : str or array, optional
             A subgroup. The variance still uses the whole design.
         missing : {"drop", "raise", "impute"}
@@ -167,27 +174,121 @@ class Design(Tabular):
         0.1397
         """
         refuse_unused(missing, auxiliary=auxiliary, n_imputations=n_imputations)
-        if missing == "impute":
-            return imputed_means(self._parts, variables, subset, auxiliary, n_imputations, seed)
-        return describe(self._parts, variables, subset, missing, total=False)
+        parts, seed = self._parts, resolve_seed(seed)
+
+        def means(rows: Any) -> Estimates:
+            if missing == "impute":
+                return imputed_means(parts, variables, rows, auxiliary, n_imputations, seed)
+            return describe(parts, variables, rows, missing, total=False)
+
+        return means(subset) if by is None else by_group(parts, by, subset, means)
 
     @lists_options
     def total(
         self,
         variables: str,
         *,
+        by: str | None = None,
         subset: Any = None,
         missing: str = "drop",
         population: float | None = None,
     ) -> Estimates:
         """Population totals. R: ``svytotal``.
 
-        Takes `subset` and `missing` as `mean` does, but does not impute. `population` is the
+        Takes `by`, `subset` and `missing` as `mean` does, but does not impute. `population` is the
         number of people that the design stands for, if its weights are only relative. In a
         two-phase design, `se_phase_two` is the error about this very cohort's total, and `se` also
         counts the cohort as a sample.
         """
-        return describe(self._parts, variables, subset, missing, total=True, population=population)
+        totals = partial(
+            describe, self._parts, variables, missing=missing, total=True, population=population
+        )
+        return totals(subset) if by is None else by_group(self._parts, by, subset, totals)
+
+    @lists_options
+    def quantile(
+        self,
+        variables: str,
+        q: Any = 0.5,
+        *,
+        by: str | None = None,
+        subset: Any = None,
+        missing: str = "drop",
+    ) -> Estimates:
+        """The smallest values whose weighted shares reach `q`. R: ``svyquantile``.
+
+        `q` is a share, or a list of them. The other arguments are as in `total`. A limit is
+        infinite where the sample has too few rows beyond the quantile to give one.
+
+        Returns
+        -------
+        Estimates
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> cohort = tp.datasets.wilms()
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
+        >>> d.quantile("~ stage", by="relapse").estimate.tolist()
+        [2.0, 3.0]
+        """
+        of_rows = partial(quantiles, self._parts, variables, q, missing)
+        return of_rows(subset) if by is None else by_group(self._parts, by, subset, of_rows)
+
+    @lists_options
+    def crosstab(
+        self,
+        variables: str | Sequence[str],
+        *,
+        subset: Any = None,
+        missing: str = "drop",
+        min_count: int = 5,
+    ) -> CrossTable:
+        """Two factors against each other, with a test of association. R: ``svychisq``.
+
+        Parameters
+        ----------
+        variables : str or list of str
+            The rows' and the columns', as in ``"~ exposure + outcome"``.
+        subset, missing
+            As in `total`.
+        min_count : int
+            As in `table_one`.
+
+        Returns
+        -------
+        CrossTable
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> cohort = tp.datasets.wilms()
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
+        >>> d.crosstab("~ histology + relapse").test.pvalue < 0.001
+        True
+        """
+        return cross_table(self._parts, variables, subset, missing, min_count)
+
+    def with_labels(self: D, labels: Mapping[Any, str]) -> D:
+        """A new design whose tables, effects, figures and reports use these texts.
+
+        Parameters
+        ----------
+        labels : dict
+            For a column, an expression, or a pair of a column and one of its levels.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> cohort = tp.datasets.wilms()
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
+        >>> d = d.with_labels({"stage": "Stage", ("stage", 1): "I"})
+        >>> tp.table_one(d, "~ C(stage)").to_frame().index[2]
+        'Stage: I'
+        """
+        updated = self._parts.labels.updated(labels)
+        updated.refuse_misspelt(self._parts.data.columns)
+        return self._with(labels=updated)
 
     @lists_options
     def survival(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from twophase.arrays import Array
-from twophase.checks import OptionError, quietly, resolve_seed
+from twophase.checks import OptionError, quietly
 from twophase.data.columns import Coded, Columns
 from twophase.design.cluster_leverage import corrected_for_clusters
 from twophase.design.domain import Domain
@@ -69,9 +69,9 @@ def describe(
 
 
 def imputed_means(
-    parts: DesignParts, variables: str, subset: Any, auxiliary: Any, count: int | None, seed: Any
+    parts: DesignParts, variables: str, subset: Any, auxiliary: Any, count: int | None, seed: int
 ) -> Estimates:
-    parts, seed = parts.expanded, resolve_seed(seed)
+    parts = parts.expanded
     imputer = Imputer(parts, Formula.one_sided(variables, parts.data.columns), subset, auxiliary)
     completions = list(imputer.completions(count, seed)) or [parts]
     first = describe(completions[0], variables, subset, "drop", total=False)

@@ -1,18 +1,21 @@
 """The rows that one analysis uses, with the design's variance for them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from twophase.arrays import Array
+from twophase.arrays import Array, group_means
 from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme, Variance
 from twophase.design.small_sample import small_sample_covariance
 from twophase.design.strata import Strata
 from twophase.inference.covariance import Covariance
+from twophase.inference.delta import Source
 from twophase.inference.estimates import Estimate
-from twophase.inference.influence import Influence, Linearised, Redrawn
+from twophase.inference.influence import Influence, Linearised, Redrawn, weighted_sum
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Domain:
         Whether each row was sampled as a case, where the outcome counts only some of those.
     kept : array or None
         The position of each of the scheme's rows in the design's data, if some were lost.
+    whole : Scheme or None
+        The design's, from before any losses.
     """
 
     scheme: Scheme
@@ -43,6 +48,7 @@ class Domain:
     caution: str = ""
     drawn_as: Array | None = None
     kept: Array | None = None
+    whole: Scheme | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -150,4 +156,50 @@ class Domain:
 
     def estimate(self, linearised: Linearised, fitted: int = 1) -> Estimate:
         """With its standard error and degrees of freedom."""
-        return Estimate.of(linearised, self.covariance(linearised.influence, fitted))
+        estimate = Estimate.of(linearised, self.covariance(linearised.influence, fitted))
+        return replace(estimate, source=OfRows(self, linearised, fitted))
+
+    @cached_property
+    def everyone(self) -> "Domain":
+        """All the design's rows."""
+        scheme = self.whole or self.scheme
+        return Domain(scheme, self.strata, np.arange(len(scheme.weights)), slice(None))
+
+    def for_everyone(self, influence: Influence) -> Influence:
+        """With a value for each of those. A lost row has its cell's mean, as the weights assume."""
+        padded, whole = self._padded_influence(influence), self.everyone.scheme
+        if len(whole.weights) == len(self.scheme.weights):
+            return replace(padded, spread=None, undetermined=np.empty(0)).mapped(
+                lambda v: v[..., 0] if v.size else v
+            )
+        kept, scheme, values = self.scheme_rows, self.scheme, padded.values
+        means = group_means(values, scheme.cells, len(self.strata), scheme.masses)[whole.cells, 0]
+        means[kept] += (values[:, 0] - means[kept]) * scheme.weights / whole.weights[kept]
+        return Influence(means, np.bincount(kept, padded.leverage, len(means)))
+
+
+@dataclass(frozen=True)
+class OfRows(Source):
+    """An estimate from the rows of a domain, or of anything else that can give its variance."""
+
+    rows: Any
+    linearised: Linearised
+    fitted: int = 1
+    most_df: float = np.inf
+
+    def combined(self, sources: Sequence[Any], factors: Array) -> "OfRows":
+        parts, rows = [each.linearised for each in sources], self.rows
+        most_df = min(each.most_df for each in sources)
+        if any(each.rows is not rows for each in sources):
+            parts = [
+                replace(p, influence=s.rows.for_everyone(p.influence))
+                for p, s in zip(parts, sources, strict=True)
+            ]
+            # The rows' working spreads do not add up over subgroups, so the smallest one decides.
+            rows, most_df = rows.everyone, min(each.precision()[1] for each in sources)
+        return OfRows(rows, weighted_sum(parts, factors), self.fitted, most_df)
+
+    def precision(self) -> tuple[float, float]:
+        covariance = self.rows.covariance(self.linearised.influence, self.fitted)
+        estimate = Estimate.of(self.linearised, covariance)
+        return estimate.se, float(np.fmin(estimate.df, self.most_df))

@@ -102,7 +102,7 @@ def select(
     if not (inside & ~lost).any():
         cause = f"missing values in {listing(named, 12, quote=False)}" if named else "the subset"
         raise ValueError(f"No sampled row is left, because of {cause}.")
-    note = caution = ""
+    note, caution, whole = "", "", scheme
     if named:
         where = [f"{name} in {int(scheme.counts @ gap):,}" for name, gap in named.items()]
         note = f"{counted(int(scheme.counts @ lost), 'sampled row')} with missing values"
@@ -121,4 +121,4 @@ def select(
         warn(message.rstrip())
     rows, inside = np.flatnonzero(~lost), inside[~lost]
     used = slice(None) if inside.all() else np.flatnonzero(inside)
-    return Domain(scheme, strata, rows[used], used, note, caution, kept=rows)
+    return Domain(scheme, strata, rows[used], used, note, caution, kept=rows, whole=whole)

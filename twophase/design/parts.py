@@ -20,6 +20,7 @@ from twophase.design.losses import select
 from twophase.design.schemes.clusters import clusters_of
 from twophase.design.schemes.scheme import Scheme
 from twophase.design.strata import Strata
+from twophase.display.labels import Labels
 from twophase.formula.expression import Expression
 from twophase.limits import MAX_EXPANDED_ROWS
 
@@ -99,6 +100,7 @@ class DesignParts:
     intervals: Intervals | None = None
     nested: NestedSets | None = None
     unreachable: str = ""
+    labels: Labels = Labels()  # noqa: RUF009
     table_rows: "tuple[DesignParts, Array] | None" = None
 
     @property
@@ -208,12 +210,7 @@ class DesignParts:
 
         Lost rows are made up for within the `outcome`, which is one of the columns.
         """
-        changing = set(self.intervals.changing if self.intervals else ()) - self.drawn_on_columns
-        if names := [name for name in columns if name in changing]:
-            raise ValueError(
-                f"{listing(names)} changes over a person's intervals, so it suits only a model of "
-                "Surv(entry, exit, status). For other analyses, keep one row for each person."
-            )
+        self.refuse_changing(columns)
         return select(
             self.scheme,
             self.strata,
@@ -224,3 +221,11 @@ class DesignParts:
             outcome,
             self.has_population,
         )
+
+    def refuse_changing(self, columns: Iterable[str]) -> None:
+        changing = set(self.intervals.changing if self.intervals else ()) - self.drawn_on_columns
+        if names := [name for name in columns if name in changing]:
+            raise ValueError(
+                f"{listing(names)} changes over a person's intervals, so it suits only a model of "
+                "Surv(entry, exit, status). For other analyses, keep one row for each person."
+            )

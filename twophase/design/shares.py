@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from twophase.arrays import Array
-from twophase.design.domain import Domain
+from twophase.design.domain import Domain, OfRows
 from twophase.design.strata import separates
 from twophase.inference.estimates import Estimate
 from twophase.inference.influence import Influence, Linearised
@@ -75,4 +75,6 @@ def _share(domain: Domain, hits: Array, among: Array, unseen: list[float]) -> Es
             proportion,
             df=domain.estimate(share).df if 0 < share.estimate < 1 else max(domain.df, 1),
         )
-    return Estimate(share.estimate, se, np.nan, own_limits=proportion.limits)
+    return Estimate(
+        share.estimate, se, np.nan, own_limits=proportion.limits, source=OfRows(domain, share)
+    )

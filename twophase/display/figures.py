@@ -82,6 +82,31 @@ def interval_plot(
     return finish(ax, xlabel, legend=len(frames) > 1)
 
 
+def band_plot(
+    frames: Mapping[str, pd.DataFrame],
+    xlabel: str,
+    ylabel: str,
+    *,
+    reference: float | None = None,
+    log: bool = False,
+    ax: Any = None,
+) -> Any:
+    """Curves with their limits, from frames like those of `interval_plot` on a numeric index."""
+    ax = axes(ax)
+    for i, (series, unsorted) in enumerate(frames.items()):
+        frame, look = unsorted.sort_index(), style(i) | {"marker": ""}
+        x = frame.index.to_numpy(float)
+        ax.fill_between(
+            x, frame["lower"], frame["upper"], color=look["color"], alpha=0.18, linewidth=0
+        )
+        ax.plot(x, frame.iloc[:, 0], label=label(series, 28), **look)
+    if reference is not None:
+        ax.axhline(reference, color=GREY, linestyle="--", linewidth=1, zorder=0)
+    if log:
+        log_axis(ax, "y")
+    return finish(ax, xlabel, ylabel, legend=len(frames) > 1)
+
+
 def log_axis(ax: Any, which: str) -> None:
     """A logarithmic axis labelled with ordinary numbers."""
     from matplotlib import ticker

@@ -1,38 +1,25 @@
-"""One table behind text, HTML, LaTeX and CSV."""
+"""One table behind text, HTML, LaTeX, CSV and Word."""
 
 import csv
-import html
 import io
+import itertools
 import numbers
-import textwrap
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from twophase.display.layout import Layout
 from twophase.display.suppression import HIDDEN, hidden_rows, suppression_note
+from twophase.display.word import WordDocument
+from twophase.files import write_atomically
 
-_WIDTH = 88
-_LATEX = str.maketrans(
-    {
-        **{c: "\\" + c for c in "&%$#_{}"},
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        "[": "{[}",  # a row that starts with [ or * would be read as part of the \\ before it
-        "]": "{]}",
-        "*": "{*}",
-        "\n": " ",
-        "≤": r"$\leq$",
-        "≥": r"$\geq$",
-    }
-)
+FilePath = str | os.PathLike[str]
 
 
 def format_number(value: Any, column: str = "", fixed: bool = False) -> str:
@@ -54,8 +41,44 @@ def format_number(value: Any, column: str = "", fixed: bool = False) -> str:
     return f"{number:,.1f}" if 1000 <= abs(number) < 1e10 else f"{number:.3e}"
 
 
+def _written(text: str, path: FilePath | None) -> Any:
+    if path is None:
+        return text
+    if hasattr(path, "write"):
+        path.write(text)
+    else:
+        write_atomically(Path(path), text)
+    return None
+
+
+class Exports(ABC):
+    """As in pandas, each returns its text, or writes it to a path or an open file."""
+
+    @abstractmethod
+    def summary(self) -> "Summary":
+        """The table with its title, facts and notes."""
+
+    def to_html(self, path: FilePath | None = None) -> Any:
+        """The summary as an HTML fragment."""
+        return _written(self.summary().as_html(), path)
+
+    def to_latex(self, path: FilePath | None = None) -> Any:
+        """The summary as LaTeX."""
+        return _written(self.summary().as_latex(), path)
+
+    def to_csv(self, path: FilePath | None = None) -> Any:
+        """The table as CSV."""
+        return _written(self.summary().as_csv(), path)
+
+    def to_docx(self, path: FilePath) -> None:
+        """Write the summary as a Word document, whose table can be edited."""
+        document = WordDocument()
+        document.add_table(self.summary().layout())
+        write_atomically(Path(path), document.as_bytes())
+
+
 @dataclass(frozen=True, repr=False)
-class Summary:
+class Summary(Exports):
     """A titled table, with facts above it and notes below.
 
     Examples
@@ -79,92 +102,50 @@ class Summary:
         frame.iloc[hidden] = HIDDEN
         return replace(self, frame=frame, notes=[*self.notes, suppression_note(least)])
 
-    def _cells(self) -> tuple[list[str], list[list[str]]]:
-        """The header and the rows, the index first."""
-        header = ["" if name is None else str(name) for name in self.frame.index.names]
-        header += [str(name) for name in self.frame.columns]
-        index = self.frame.index
+    def layout(self) -> Layout:
+        """With its cells as text. A name that repeats down a leading column stands once."""
+        index, headings = self.frame.index, self.frame.columns
+        header = ["" if name is None else str(name) for name in index.names]
+        header += [str(name) for name in headings.get_level_values(-1)]
         columns = [[str(v) for v in index.get_level_values(i)] for i in range(index.nlevels)]
+        if index.nlevels > 1:
+            columns[0] = [
+                v if v != before else ""
+                for v, before in zip(columns[0], [None, *columns[0]], strict=False)
+            ]
         # A limit near 0 needs no more digits than its estimate, which leads the row.
         leading = self.frame.select_dtypes("float").iloc[:, :1].abs().sum(axis=1) >= 0.001
         columns += [
-            [format_number(v, str(name), f) for v, f in zip(values.tolist(), leading, strict=True)]
-            for name, values in self.frame.items()
+            [format_number(v, name, f) for v, f in zip(values.tolist(), leading, strict=True)]
+            for name, (_, values) in zip(header[index.nlevels :], self.frame.items(), strict=True)
         ]
-        return header, [list(row) for row in zip(*columns, strict=True)]
+        spanners = []
+        if headings.nlevels > 1:
+            runs = itertools.groupby(map(str, headings.get_level_values(0)))
+            spanners = [("", index.nlevels), *((text, len(list(run))) for text, run in runs)]
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        return Layout(self.title, self.facts, spanners, header, rows, index.nlevels, self.notes)
+
+    def summary(self) -> "Summary":
+        return self
 
     def as_text(self) -> str:
-        header, rows = self._cells()
-        labels = self.frame.index.nlevels
-        widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
-        width = max(_WIDTH, sum(widths) + 2 * len(widths) - 2)
-        gap = " " * min(5, (width - sum(widths)) // max(len(widths) - 1, 1))
-
-        def line(cells: list[str]) -> str:
-            pairs = enumerate(zip(cells, widths, strict=True))
-            return gap.join(c.ljust(w) if i < labels else c.rjust(w) for i, (c, w) in pairs)
-
-        lines = [self.title.center(width), "=" * width]
-        indent = max((len(name) for name, _ in self.facts), default=0) + 3
-        for name, value in self.facts:
-            lines += _wrap(value, width, f"{name}:".ljust(indent))
-        if self.facts and rows:
-            lines.append("=" * width)
-        if rows:
-            lines += [line(header), "-" * width, *map(line, rows)]
-        lines.append("=" * width)
-        for note in self.notes:
-            lines += _wrap(note, width, "- ")
-        return "\n".join(text.rstrip() for text in lines)
+        return self.layout().as_text()
 
     def as_html(self) -> str:
-        header, rows = self._cells()
-        labels = self.frame.index.nlevels
-
-        def line(cells: Sequence[str], headings: int, left: int) -> str:
-            parts = []
-            for i, cell in enumerate(cells):
-                tag, side = "th" if i < headings else "td", "left" if i < left else "right"
-                parts.append(f'<{tag} style="text-align:{side}">{html.escape(cell)}</{tag}>')
-            return f"<tr>{''.join(parts)}</tr>"
-
-        # tex2jax_ignore keeps a notebook from reading $ in a label as mathematics.
-        parts = ['<div class="twophase tex2jax_ignore mathjax_ignore">']
-        if self.title:
-            parts.append(f'<p class="title"><strong>{html.escape(self.title)}</strong></p>')
-        if self.facts:
-            parts += ['<table class="facts">', *(line(f, 1, 2) for f in self.facts), "</table>"]
-        if rows:
-            parts += ["<table><thead>", line(header, len(header), labels), "</thead><tbody>"]
-            parts += [*(line(row, labels, labels) for row in rows), "</tbody></table>"]
-        if self.notes:
-            parts += ["<ul>", *(f"<li>{html.escape(note)}</li>" for note in self.notes), "</ul>"]
-        return "\n".join([*parts, "</div>"])
+        return self.layout().as_html()
 
     def as_latex(self) -> str:
-        """Plain tabulars, which need no LaTeX package."""
-        header, rows = self._cells()
-        labels = self.frame.index.nlevels
-
-        def line(cells: Sequence[str]) -> str:
-            return " & ".join(cell.translate(_LATEX) for cell in cells) + r" \\"
-
-        parts = [r"\begin{center}", rf"\textbf{{{self.title.translate(_LATEX)}}}\par\medskip"]
-        if self.facts:
-            parts += [r"\begin{tabular}{lp{0.65\linewidth}}", *map(line, self.facts)]
-            parts.append(r"\end{tabular}\par\medskip")
-        if rows:
-            sides = "l" * labels + "r" * (len(header) - labels)
-            parts += [rf"\begin{{tabular}}{{{sides}}}", r"\hline", line(header), r"\hline"]
-            parts += [*map(line, rows), r"\hline", r"\end{tabular}"]
-        parts.append(r"\end{center}")
-        parts += [rf"{{\footnotesize {note.translate(_LATEX)}\par}}" for note in self.notes]
-        return "\n".join(parts)
+        return self.layout().as_latex()
 
     def as_csv(self) -> str:
         """The table at full precision. Text that a spreadsheet would run gets a leading '."""
         index = self.frame.index
-        rows = [[*(name or "" for name in index.names), *self.frame.columns]]
+        headings = (
+            ": ".join(filter(None, map(str, h))) if isinstance(h, tuple) else h
+            for h in self.frame.columns
+        )
+        rows = [[*(name or "" for name in index.names), *headings]]
         for label, *values in self.frame.itertuples():
             rows.append([*(label if index.nlevels > 1 else [label]), *values])
         output = io.StringIO()
@@ -175,14 +156,7 @@ class Summary:
         return self.frame.copy()
 
     __repr__ = as_text
-    _repr_html_ = to_html = as_html
-    to_latex = as_latex
-    to_csv = as_csv
-
-
-def _wrap(text: str, width: int, lead: str) -> list[str]:
-    indents = {"initial_indent": lead, "subsequent_indent": " " * len(lead)}
-    return textwrap.wrap(text, width, break_on_hyphens=False, **indents)  # type: ignore[arg-type]
+    _repr_html_ = as_html
 
 
 def _inert(value: Any) -> Any:
@@ -193,28 +167,12 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if str(value).lstrip().startswith(("=", "+", "-", "@")) else value
 
 
-class Tabular(ABC):
+class Tabular(Exports):
     """Anything that prints as a table."""
-
-    @abstractmethod
-    def summary(self) -> Summary:
-        """The table with its title, facts and notes."""
 
     def to_frame(self) -> pd.DataFrame:
         """The numbers, as a data frame."""
         return self.summary().to_frame()
-
-    def to_html(self) -> str:
-        """The summary as an HTML fragment."""
-        return self.summary().as_html()
-
-    def to_latex(self) -> str:
-        """The summary as LaTeX."""
-        return self.summary().as_latex()
-
-    def to_csv(self) -> str:
-        """The table as CSV text."""
-        return self.summary().as_csv()
 
     def __repr__(self) -> str:
         return self._preview().as_text()

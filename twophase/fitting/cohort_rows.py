@@ -81,7 +81,7 @@ def add_cohort_rows(model: Model) -> bool:
         units=clusters.member_units[rows] if clusters else None,
     )
     found = CohortRows(own, terms, places[sampled[model.domain.rows]], phase_two)
-    model.data = replace(data, cohort=found)
+    model.data, model.known_for_all = replace(data, cohort=found), known
     used = ("Cohort", f"{len(rows):,} of its rows inform the phase-one predictors")
     model.facts += (used, *phase_facts(known, phase_two))
     return True

@@ -60,6 +60,7 @@ class Model:
     has_rows = True
     facts: tuple[tuple[str, str], ...] = ()  # that the method adds to the summary
     imputed: tuple[str, ...] = ()
+    known_for_all: Sequence[str] = ()  # the columns that were read outside the sample
     assumption: str
     procedure: Procedure
 
@@ -100,7 +101,7 @@ class Model:
             if given is not None:
                 text, parts = _with_offset(text, parts, kind, given)
         parsed, outcome = Formula.two_sided(text, parts.data.columns)
-        self.parts, self.cautions = parts, parts.cautions
+        self.parts, self.cautions, self.labels = parts, parts.cautions, parts.labels
         if self.is_corrected:
             self.cautions += require_sound_for(parts, outcome.columns)
         choose("missing", missing, ("drop", "raise", "keep" if indicators else "impute"))

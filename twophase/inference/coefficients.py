@@ -1,6 +1,7 @@
 """Tests, intervals and tables of any model's coefficients, under statsmodels' names."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,13 +11,13 @@ import pandas as pd
 
 from twophase.arrays import Array
 from twophase.checks import OptionError, choose
-from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Table
 from twophase.estimators.separation import Separation
 from twophase.formula.coding import Coding
 from twophase.formula.constraints import read_constraints
 from twophase.inference.covariance import Covariance, StoredCovariance
-from twophase.inference.estimates import Contrasts, Estimate
+from twophase.inference.delta import OfCoefficients
+from twophase.inference.estimates import Contrasts, Estimate, Estimates
 from twophase.inference.intervals import interval, upper_tail
 from twophase.inference.joint_test import Test
 
@@ -72,6 +73,19 @@ class Coefficients:
     def _errors(self, contrasts: Array) -> Array:
         return np.where(self._is_infinite(contrasts), np.nan, self._covariance.errors(contrasts))
 
+    def _estimates(self, contrasts: Array) -> list[Estimate]:
+        df = np.broadcast_to(self._covariance.df(contrasts), len(contrasts))
+        parts = zip(self._effects(contrasts), self._errors(contrasts), df, contrasts, strict=True)
+        return [
+            Estimate(v, se, own, source=OfCoefficients(self._covariance, c))
+            for v, se, own, c in parts
+        ]
+
+    def _joint_test(self, title: str, contrasts: Array) -> Test:
+        """That they are all 0."""
+        gaps = np.where(np.isnan(self._errors(contrasts)), np.nan, contrasts @ self._values)
+        return Test.wald(title, gaps, contrasts, self._covariance)
+
     def _constraints(self, hypothesis: Any) -> tuple[Array, Array, list[str]]:
         matrix, values, labels = read_constraints(hypothesis, self._coding)
         return matrix @ self._transform, values, labels
@@ -113,12 +127,15 @@ class Coefficients:
     def t_test(self, r_matrix: Any) -> Contrasts:
         """Test linear combinations one by one: text such as ``"x1 = x2"``, or rows of a matrix."""
         contrasts, values, labels = self._constraints(r_matrix)
-        df = np.broadcast_to(self._covariance.df(contrasts), len(contrasts))
-        estimates = map(Estimate, self._effects(contrasts), self._errors(contrasts), df)
-        rows = dict(zip(labels, estimates, strict=True))
+        rows = dict(zip(labels, self._estimates(contrasts), strict=True))
         if len(rows) < len(labels):
             raise ValueError("A hypothesis is given twice. Drop the repeat.")
         return Contrasts("Linear contrasts", rows, null=values)
+
+    def derive(self, function: Callable[[pd.Series], Any], *, scale: str = "plain") -> Estimates:
+        """Any smooth function of `params`, by the delta method. It is as `Estimates.derive`."""
+        rows = dict(zip(self._names, self._estimates(self._transform), strict=True))
+        return Estimates("", rows).derive(function, scale=scale)
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Test:
         """Test linear combinations jointly. Takes what `t_test` does, or the name of a term.
@@ -171,10 +188,3 @@ class Coefficients:
         names |= {"pvalue": f"P>|{letter}|"}
         names |= {"lower": f"[{alpha / 2:g}", "upper": f"{1 - alpha / 2:g}]"}
         return self.to_frame(exp, alpha=alpha).rename(columns=names).dropna(axis=1, how="all")
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw a forest plot, of ratios where the link gives them, and return the axes."""
-        exp = self.ratio_name is not None
-        frame = self.to_frame(exp).drop("Intercept", errors="ignore")
-        label = f"{self.ratio_name or 'coefficient'} (95% interval)".capitalize()
-        return interval_plot({"": frame}, label, reference=1 if exp else 0, log=exp, ax=ax)

@@ -13,6 +13,7 @@ from twophase.checks import choose, listing
 from twophase.display.figures import interval_plot
 from twophase.display.summary import Summary, Tabular
 from twophase.inference.covariance import Covariance
+from twophase.inference.delta import Source, gradients
 from twophase.inference.influence import Linearised
 from twophase.inference.intervals import interval, upper_tail
 
@@ -29,6 +30,7 @@ class Estimate:
     scale: str = "plain"
     own_limits: Callable[[float], tuple[float, float]] | None = None
     deciding_share: float = 0.0
+    source: Source | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, linearised: Linearised, covariance: Covariance) -> "Estimate":
@@ -48,6 +50,36 @@ class Estimate:
         return {"estimate": self.value, "se": self.se, "lower": lower, "upper": upper}
 
 
+def derived(
+    rows: Mapping[Any, Estimate], function: Callable[[pd.Series], Any], scale: str = "plain"
+) -> dict[Any, Estimate]:
+    """A function of the estimates, with the limits of t on its `scale`."""
+    values = pd.Series([row.value for row in rows.values()], pd.Index(list(rows)), dtype=float)
+    found, slopes = gradients(function, values, np.array([row.se for row in rows.values()]))
+    estimates = {}
+    for (name, value), gradient in zip(found.items(), slopes, strict=True):
+        used = [row for row, slope in zip(rows.values(), gradient, strict=True) if slope != 0]
+        if not (
+            np.isfinite(value)
+            and np.isfinite(gradient).all()
+            and np.isfinite([r.value for r in used]).all()
+        ):
+            estimates[name] = Estimate(value, np.nan, np.nan)
+            continue
+        if not used:
+            estimates[name] = Estimate(value, 0.0, np.inf)
+            continue
+        sources = [row.source for row in used]
+        if (first := sources[0]) is None or any(type(each) is not type(first) for each in sources):
+            raise ValueError(
+                "These estimates do not hold their joint variance, as after pickling. Derive from "
+                "the table as it was first computed."
+            )
+        source = first.combined(sources, gradient[gradient != 0])
+        estimates[name] = Estimate(value, *source.precision(), scale, source=source)
+    return estimates
+
+
 def with_limits_of_parts(
     difference: Estimate, first: Estimate, second: Estimate, factor: float = 1.0
 ) -> Estimate:
@@ -56,6 +88,26 @@ def with_limits_of_parts(
     correlation = np.clip(ratio(errors @ errors - difference.se**2, 2 * errors.prod()), -1, 1)
     limits = partial(_limits_of_difference, first, second, factor, float(correlation))
     return replace(difference, df=np.nan, own_limits=limits)
+
+
+def shifted(estimate: Estimate, constant: float, sign: float = 1.0) -> Estimate:
+    """The constant plus or minus an estimate, whose limits keep their skew."""
+    source = estimate.source and estimate.source.combined([estimate.source], np.array([sign]))
+    limits = partial(_shifted_limits, estimate, constant, sign)
+    return replace(
+        estimate,
+        value=constant + sign * estimate.value,
+        scale="plain",
+        own_limits=limits,
+        source=source,
+    )
+
+
+def _shifted_limits(
+    estimate: Estimate, constant: float, sign: float, alpha: float
+) -> tuple[float, float]:
+    lower, upper = sorted(constant + sign * limit for limit in estimate.limits(alpha))
+    return lower, upper
 
 
 def _limits_of_difference(
@@ -85,11 +137,12 @@ class Estimates(Tabular):
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()
     extra: dict[str, Any] = field(default_factory=dict)
-    label: str | None = None  # of the index
+    label: Any = None  # of the index, or a list for its levels
     counts: Sequence[int] | None = None  # of the people behind each row, if it describes people
 
     def _series(self, name: str) -> pd.Series:
-        index = pd.Index(list(self.rows), name=self.label)
+        index = pd.Index(list(self.rows))
+        index = index.set_names(self.label) if self.label else index
         return pd.Series([getattr(row, name) for row in self.rows.values()], index, dtype=float)
 
     @property
@@ -107,6 +160,29 @@ class Estimates(Tabular):
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Confidence limits, `lower` and `upper`."""
         return self.to_frame(alpha)[["lower", "upper"]]
+
+    def derive(self, function: Callable[[pd.Series], Any], *, scale: str = "plain") -> "Estimates":
+        """Any smooth function of these estimates, by the delta method. R: ``svycontrast``.
+
+        Parameters
+        ----------
+        function : callable
+            From the Series `estimate` to a number, or to a dict of named numbers.
+        scale : {"plain", "log", "logit"}
+            That on which the interval is symmetric: "log" for a ratio, "logit" for a share.
+
+        Examples
+        --------
+        >>> import twophase as tp
+        >>> cohort = tp.datasets.wilms()
+        >>> d = tp.TwoPhaseDesign(cohort, "~ relapse + local_histology", subset="sampled")
+        >>> risks = d.mean("~ relapse", by="histology")
+        >>> ratio = risks.derive(lambda r: r.iloc[1] / r.iloc[0], scale="log")
+        >>> ratio.to_frame().round(1).iloc[0, [0, 2, 3]].tolist()
+        [3.9, 3.2, 4.8]
+        """
+        rows = derived(self.rows, function, choose("scale", scale, ("plain", "log", "logit")))
+        return Estimates("Derived estimates", rows, self.facts, self.notes)
 
     def to_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Estimates, standard errors, confidence limits and any degrees of freedom."""
@@ -127,24 +203,9 @@ class Estimates(Tabular):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals, and return the axes."""
-        return interval_plot({"": self.to_frame()}, f"{self.title} (95% interval)", ax=ax)
-
-
-@dataclass(frozen=True, repr=False, eq=False)
-class LevelsAndContrasts(Estimates):
-    """Risks or means, and then each one's difference from the first and its ratio to it."""
-
-    def plot(self, ax: Any = None, *, kind: str = "levels") -> Any:
-        """Draw the "levels", "differences" or "ratios", each on its own scale; return the axes."""
-        count = (len(self.rows) + 2) // 3
-        rows, reference = {
-            "levels": (slice(count), None),
-            "differences": (slice(count, None, 2), 0),
-            "ratios": (slice(count + 1, None, 2), 1),
-        }[choose("kind", kind, ("levels", "differences", "ratios"))]
-        xlabel = f"{self.title if kind == 'levels' else kind.capitalize()} (95% interval)"
-        frames = {"": self.to_frame().iloc[rows]}
-        return interval_plot(frames, xlabel, reference=reference, log=kind == "ratios", ax=ax)
+        frame = self.to_frame()
+        frame.index = [", ".join(map(str, k)) if isinstance(k, tuple) else k for k in frame.index]
+        return interval_plot({"": frame}, f"{self.title} (95% interval)", ax=ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

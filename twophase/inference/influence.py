@@ -118,8 +118,16 @@ class Linearised:
 
     def __truediv__(self, other: "Linearised") -> "Linearised":
         ratio = self.estimate / other.estimate
-        influence = (self.influence + other.influence * -ratio) * (1 / other.estimate)
-        return Linearised(ratio, influence, "log")
+        return weighted_sum([self, other], np.array([1, -ratio]) / other.estimate, ratio, "log")
+
+
+def weighted_sum(
+    parts: Sequence[Linearised], factors: Array, estimate: float = 0.0, scale: str = "plain"
+) -> Linearised:
+    """An estimate whose error is that sum of the parts' errors."""
+    first, *others = (part.influence * factor for part, factor in zip(parts, factors, strict=True))
+    effects = sum((p.fold_effects * k for p, k in zip(parts, factors, strict=True)), np.zeros(1))
+    return Linearised(estimate, sum(others, first), scale, effects)
 
 
 def averaged(repeats: Iterable[Linearised]) -> Linearised:

@@ -28,7 +28,7 @@ class Test(Tabular):
 
     title: str
     statistic: float
-    df_num: int
+    df_num: float
     df_denom: float = np.inf
     facts: Sequence[tuple[str, str]] = ()
     notes: Sequence[str] = ()

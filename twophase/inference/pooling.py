@@ -10,6 +10,7 @@ import numpy as np
 from twophase.arrays import Array, ratio
 from twophase.estimators.linear import row_variances, whitener
 from twophase.inference.covariance import Covariance
+from twophase.inference.delta import Source
 from twophase.inference.estimates import Estimate, Estimates
 from twophase.inference.intervals import critical_value
 
@@ -84,6 +85,24 @@ class PooledCovariance(Covariance):
         return float(df), factor * (wishart_df - rank + 1) / wishart_df
 
 
+@dataclass(frozen=True)
+class OfImputations(Source):
+    """Each imputation's value, and the source of its error."""
+
+    values: Array
+    each: Sequence[Source]
+
+    def combined(self, sources: Sequence[Any], factors: Array) -> "OfImputations":
+        by_imputation = zip(*(source.each for source in sources), strict=True)
+        each = [parts[0].combined(parts, factors) for parts in by_imputation]
+        return OfImputations(factors @ [source.values for source in sources], each)
+
+    def precision(self) -> tuple[float, float]:
+        errors, df = np.transpose([source.precision() for source in self.each])
+        _, se, own_df = pooled_values(self.values, errors, df)
+        return float(se), float(own_df)
+
+
 def _skewed_limits(each: Sequence[Estimate], alpha: float) -> tuple[float, float]:
     """The imputations' own margins, widened by their spread (Zou and Donner 2008)."""
     values, limits = np.array([e.value for e in each]), np.array([e.limits(alpha) for e in each])
@@ -98,12 +117,16 @@ def _skewed_limits(each: Sequence[Estimate], alpha: float) -> tuple[float, float
 def pooled_estimate(each: Sequence[Estimate]) -> Estimate:
     """A ratio is pooled as its logarithm."""
     values, errors, df = np.array([(e.value, e.se, e.df) for e in each]).T
+    sources = [e.source for e in each if e.source is not None]
+    source = OfImputations(values, sources) if len(sources) == len(each) else None
     if each[0].scale == "log" and values.min() > 0:
         value, se, own_df = pooled_values(np.log(values), errors / values, df)
-        return Estimate(float(np.exp(value)), float(np.exp(value) * se), float(own_df), "log")
+        return Estimate(
+            float(np.exp(value)), float(np.exp(value) * se), float(own_df), "log", source=source
+        )
     value, se, own_df = pooled_values(values, errors, df)
     limits = partial(_skewed_limits, each) if any(e.own_limits for e in each) else None
-    return Estimate(float(value), float(se), float(own_df), each[0].scale, limits)
+    return Estimate(float(value), float(se), float(own_df), each[0].scale, limits, source=source)
 
 
 def pooled_estimates(tables: Sequence[Estimates]) -> Estimates:

@@ -224,7 +224,7 @@ class BlendedCorrection(Method[EnsembleResults]):
     """
 
     method, title, default_learner = "blend", "blended correction", "forest"
-    source = "the learner and a penalised smooth logistic model, combined on held-out rows"
+    source = "combined on held-out rows with a penalised smooth logistic model"
     learner_defaults: ClassVar[dict[str, dict[str, Any]]] = {
         "forest": {"min_samples_split": 6, "min_samples_leaf": 3, "shrinkage": 15}
     }

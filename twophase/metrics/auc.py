@@ -129,6 +129,7 @@ def auc(
     *,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
 ) -> AUC:
     """The area under the ROC curve, with ties counting half. R: ``pROC::ci.auc``.
 
@@ -145,6 +146,8 @@ def auc(
         The label of a case, where that is unclear.
     time : float, optional
         With ``y="Surv(time, died)"``: the horizon. `design` may then be a plain frame.
+    subset : str or array, optional
+        A subgroup of the design.
 
     Returns
     -------
@@ -160,7 +163,7 @@ def auc(
     >>> round(tp.auc([0, 0, 0, 1, 1, 1], [1, 2, 3, 2, 4, 5]).estimate, 4)
     0.8333
     """
-    scored, (values,) = read_scored(y, {"score": score}, design, event, time)
+    scored, (values,) = read_scored(y, {"score": score}, design, event, time, subset)
     return AUC.of(scored, scored.auc(values))
 
 
@@ -182,6 +185,7 @@ def delong(
     *,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
     y_b: Any = None,
     design_b: Design | None = None,
 ) -> AUCTest:
@@ -218,12 +222,12 @@ def delong(
         if design_b is not None:
             raise OptionError("design_b= is for an unpaired test, which also needs y_b=.")
         scored, scores = read_scored(
-            y, {"score_a": score_a, "score_b": score_b}, design, event, time
+            y, {"score_a": score_a, "score_b": score_b}, design, event, time, subset
         )
         return paired_test(scored, scored.auc(scores[0]), scored.auc(scores[1]), alternative)
     a, b = (
-        auc(y, score_a, design, event=event, time=time),
-        auc(y_b, score_b, design_b, event=event, time=time),
+        auc(y, score_a, design, event=event, time=time, subset=subset),
+        auc(y_b, score_b, design_b, event=event, time=time, subset=subset),
     )
     variance = a.se**2 + b.se**2
     # Welch's degrees of freedom, as in pROC.
@@ -243,12 +247,13 @@ def delong_joint(
     *,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
 ) -> Test:
     """Test that several scores of the same rows all have the same AUC.
 
     Parameters
     ----------
-    y, design, event
+    y, design, event, subset
         As in `auc`.
     scores : dict, DataFrame or list
 
@@ -267,7 +272,7 @@ def delong_joint(
     named = {f"score {name}": values for name, values in pairs}
     if len(named) < 2:
         raise OptionError("The joint test needs at least two scores.")
-    scored, values = read_scored(y, named, design, event, time)
+    scored, values = read_scored(y, named, design, event, time, subset)
     areas = [scored.auc(each) for each in values]
     differences = [area - areas[0] for area in areas[1:]]
     gaps = np.array([each.estimate for each in differences])

@@ -57,7 +57,9 @@ def linearised_concordance(follow_up: FollowUp, score: Array, weights: Array) ->
 
 
 @lists_options
-def concordance(y: str, score: Any, design: Any = None, *, event: Any = None) -> Estimates:
+def concordance(
+    y: str, score: Any, design: Any = None, *, event: Any = None, subset: Any = None
+) -> Estimates:
     """The share of comparable pairs in which the earlier event has the higher score.
 
     R: ``survival::concordance(reverse=TRUE)``. Competing events count as censored.
@@ -66,7 +68,7 @@ def concordance(y: str, score: Any, design: Any = None, *, event: Any = None) ->
     ----------
     y : str
         Such as ``"Surv(time, died)"``.
-    score, design, event
+    score, design, event, subset
         As in `auc`.
 
     Returns
@@ -84,7 +86,9 @@ def concordance(y: str, score: Any, design: Any = None, *, event: Any = None) ->
         raise OptionError(
             'The outcome must be such as "Surv(time, died)". For a binary one, use auc.'
         )
-    follow_up, domain, parts, notes, (values,) = read_times(y, {"score": score}, design, event)
+    follow_up, domain, parts, notes, (values,) = read_times(
+        y, {"score": score}, design, event, subset
+    )
     parts.require_population("The concordance index")
     if follow_up.entry is not None:
         raise ValueError(

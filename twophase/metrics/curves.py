@@ -127,6 +127,7 @@ def roc_curve(
     *,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
 ) -> ROCCurve:
     """The ROC curve. Arguments are as in `auc`.
 
@@ -140,7 +141,7 @@ def roc_curve(
     >>> tp.roc_curve([0, 0, 1, 1], [1, 3, 2, 4]).to_frame()["sensitivity"].tolist()
     [0.0, 0.5, 0.5, 1.0, 1.0]
     """
-    scored, (values,) = read_scored(y, {"score": score}, design, event, time)
+    scored, (values,) = read_scored(y, {"score": score}, design, event, time, subset)
     return ROCCurve("roc", roc_points(scored, values), scored, values)
 
 
@@ -153,6 +154,7 @@ def calibration_curve(
     bins: int = 10,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
 ) -> Curve:
     """Observed against predicted risk, in `bins` groups of equal population share.
 
@@ -169,7 +171,7 @@ def calibration_curve(
     >>> curve.to_frame()["observed"].round(2).tolist()
     [0.33, 0.67]
     """
-    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time, subset)
     points = calibration_points(scored, values, whole_number("bins", bins))
     return Curve("calibration", points, scored)
 
@@ -183,6 +185,7 @@ def net_benefit(
     thresholds: Sequence[float] | None = None,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
 ) -> Curve:
     """The decision curve: the net benefit of treating where ``risk >= threshold``.
 
@@ -204,5 +207,5 @@ def net_benefit(
     >>> curve.to_frame()["net_benefit"].tolist()
     [0.25]
     """
-    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time)
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time, subset)
     return Curve("decision", decision_points(scored, values, thresholds), scored)

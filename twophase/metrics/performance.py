@@ -1,6 +1,7 @@
 """Accuracy and calibration of given risks. Each metric is an estimate and its influence values."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ from scipy import special
 
 from twophase.arrays import Array
 from twophase.checks import OptionError, listing, lists_options
-from twophase.design.base import Design
+from twophase.design.base import Design, parts_of
+from twophase.design.groups import by_group
 from twophase.design.redrawing import glm_influence
 from twophase.design.shares import joint_share
 from twophase.estimators.glm import GLMFit, fit_glm
@@ -79,19 +81,25 @@ def risk_metrics(scored: ScoredRows, risk: Array) -> dict[str, Linearised]:
     weights, calibration = scored.weights, _calibration(scored, check_risks(risk))
     observed, expected = (weighted_mean(v, weights) for v in (scored.y, risk))
     brier = weighted_mean((scored.y - risk) ** 2, weights, "logit")
+    logits = log_odds(risk) if not np.isin(risk, (0, 1)).all() else np.full(len(risk), np.nan)
+    with np.errstate(invalid="ignore"):
+        losses = np.logaddexp(0, [logits, -logits])  # as a control, and as a case
+    log_loss = weighted_mean(np.where(scored.y, losses[1], losses[0]), weights, "log")
     ratio = observed / expected if expected.estimate else undefined(scored)
-    # Both depend on the few controls with high risks, which the cases can stand in for.
+    # These depend on the few controls with high risks, which the cases can stand in for.
     if (redrawn := calibration["calibration intercept"].influence.redrawn) is not None:
         outcomes = np.array([[0], [1]])
         brier = _with_redrawn(
             brier, redrawn, ((outcomes - risk) ** 2 - brier.estimate) / weights.sum()
         )
+        log_loss = _with_redrawn(log_loss, redrawn, (losses - log_loss.estimate) / weights.sum())
         ratio = _with_redrawn(ratio, redrawn, (outcomes - ratio.estimate * risk) / (weights @ risk))
     return {
         "AUC": scored.auc(risk),
         "Brier score": brier,
         "observed/expected": ratio,
         **calibration,
+        "log loss": log_loss,
     }
 
 
@@ -108,12 +116,20 @@ def metric_table(title: str, scored: ScoredRows, metrics: dict[str, Linearised])
 
 @lists_options
 def performance(
-    y: Any, risk: Any, design: Design | None = None, *, event: Any = None, time: float | None = None
+    y: Any,
+    risk: Any,
+    design: Design | None = None,
+    *,
+    event: Any = None,
+    time: float | None = None,
+    subset: Any = None,
+    by: str | None = None,
 ) -> Estimates:
-    """The AUC, Brier score, observed/expected ratio, and calibration intercept and slope.
+    """The AUC, Brier score, observed/expected ratio, calibration intercept and slope, and log loss.
 
-    The intercept is fitted with the slope held at 1. For both, a risk of exactly 0 or 1 is moved
-    halfway to the nearest other risk. Arguments are as in `auc`.
+    The intercept is fitted with the slope held at 1. For the last three, a risk of exactly 0 or 1
+    is moved halfway to the nearest other risk. `by` names a column of the design, whose levels are
+    judged one by one. The other arguments are as in `auc`.
 
     Returns
     -------
@@ -126,7 +142,10 @@ def performance(
     >>> print(round(table.estimate["observed/expected"], 3))
     1.0
     """
-    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time)
+    if by is not None:
+        of_group = partial(performance, y, risk, design, event=event, time=time)
+        return by_group(parts_of(design).expanded, by, subset, lambda rows: of_group(subset=rows))
+    scored, (values,) = read_scored(y, {"risk": risk}, design, event, time, subset)
     scored.require_prevalence()
     return metric_table("Performance of the risks", scored, risk_metrics(scored, values))
 
@@ -140,6 +159,7 @@ def classification(
     threshold: float,
     event: Any = None,
     time: float | None = None,
+    subset: Any = None,
 ) -> Estimates:
     """Sensitivity, specificity and predictive values of calling ``score >= threshold`` a case.
 
@@ -158,7 +178,7 @@ def classification(
     """
     if np.ndim(threshold) or np.isnan(threshold):
         raise OptionError(f"threshold must be one number, not {threshold!r}.")
-    scored, (values,) = read_scored(y, {"score": score}, design, event, time)
+    scored, (values,) = read_scored(y, {"score": score}, design, event, time, subset)
     case, called = scored.is_case, scored.condition(values >= threshold)
     metrics = {
         "sensitivity": scored.share(called, case),

@@ -16,7 +16,7 @@ from twophase.data.follow_up import FollowUp
 from twophase.data.frames import aligned, as_series, study_frame
 from twophase.design.base import Design, parts_of
 from twophase.design.cautions import require_sound_for
-from twophase.design.domain import Domain
+from twophase.design.domain import Domain, OfRows
 from twophase.design.parts import DesignParts
 from twophase.design.shares import Condition, linearised_share, population_share
 from twophase.design.strata import separates
@@ -108,10 +108,10 @@ class ScoredRows:
     def auc(self, score: Array) -> Linearised:
         return linearised_auc(self.y, score, self.design_weights)
 
-    def covariance(self, influence: Influence) -> Covariance:
+    def covariance(self, influence: Influence, fitted: int = 1) -> Covariance:
         """Without a design this is DeLong's: within each class, with its own n - 1."""
         if self.domain is not None:
-            return self.domain.covariance(influence)
+            return self.domain.covariance(influence, fitted)
         z, cases, controls = (
             influence.values.reshape(len(self.y), -1),
             self.cases,
@@ -123,7 +123,8 @@ class ScoredRows:
         return Covariance(matrix, np.inf)
 
     def estimate(self, metric: Linearised) -> Estimate:
-        return Estimate.of(metric, self.covariance(metric.influence))
+        estimate = Estimate.of(metric, self.covariance(metric.influence))
+        return replace(estimate, source=OfRows(self.domain or self, metric))
 
     def area(self, auc: Linearised) -> Estimate:
         """An AUC of 0 or 1 has no spread. With a design it gets the limits of independent pairs."""
@@ -194,7 +195,7 @@ def in_sample_notes(scores: Mapping[str, Any], has_design: bool) -> Iterator[str
 
 
 def read_times(
-    outcome: str, scores: Mapping[str, Any], design: Any, event: Any
+    outcome: str, scores: Mapping[str, Any], design: Any, event: Any, subset: Any = None
 ) -> tuple[FollowUp, Domain, DesignParts, tuple[str, ...], list[Array]]:
     """`design` may be a frame, which is then taken as a simple random sample."""
     if design is None:
@@ -210,7 +211,7 @@ def read_times(
         warn(note)
     values = {name: _score(parts.values(each, name), name) for name, each in scores.items()}
     columns = formula.read(parts.data)
-    domain = parts.select(columns | values, outcome=formula.outcome_column)
+    domain = parts.select(columns | values, subset, outcome=formula.outcome_column)
     event = parts.event_of(formula.times[-1].column, event)
     follow_up = read_follow_up(
         formula, fitted_rows(columns, domain.rows), event, parts.data.index[domain.rows]
@@ -220,11 +221,16 @@ def read_times(
 
 
 def read_scored(
-    y: Any, scores: Mapping[str, Any], design: Design | None, event: Any, time: Any = None
+    y: Any,
+    scores: Mapping[str, Any],
+    design: Design | None,
+    event: Any,
+    time: Any = None,
+    subset: Any = None,
 ) -> tuple[ScoredRows, list[Array]]:
     """Keep the rows on which the outcome and every score are known."""
     if is_time_to_event(y):
-        follow_up, domain, parts, notes, values = read_times(y, scores, design, event)
+        follow_up, domain, parts, notes, values = read_times(y, scores, design, event, subset)
         scored = ScoredRows.by_time(follow_up, time, domain, parts, notes)
         return scored, [each[scored.known] for each in values]
     if time is not None:
@@ -237,6 +243,8 @@ def read_scored(
         overridden = require_sound_for(parts, [str(series["y"].name)])
     elif named := [v for v in given.values() if isinstance(v, str)]:
         raise ValueError(f"{listing(named)} can name a column only with design=. Pass the values.")
+    elif subset is not None:
+        raise OptionError("subset= needs design=. Without one, pass only the subgroup's rows.")
     else:
         first = next((v for v in given.values() if isinstance(v, pd.Series)), y)
         rows = pd.DataFrame(index=as_series(first, "y").index)
@@ -247,7 +255,7 @@ def read_scored(
     columns = {n: read_outcome(v, event) if n == "y" else _score(v, n) for n, v in series.items()}
     if design is not None:
         domain = parts.select(
-            {name: np.asarray(c, dtype=float) for name, c in columns.items()}, outcome="y"
+            {name: np.asarray(c, dtype=float) for name, c in columns.items()}, subset, outcome="y"
         )
         outcome, *kept = (column[domain.rows] for column in columns.values())
         notes = (*notes, *parts.cautions, *overridden, *domain.notes)

@@ -12,10 +12,10 @@ from twophase.display.summary import Summary
 from twophase.estimators.families import LOGISTIC
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.fitting.model import Model
-from twophase.fitting.results import Results
 from twophase.parallel import Stream, Workers, one_blas_thread, random_stream
 from twophase.prediction.learners.penalised import PenalisedLearner
 from twophase.prediction.scorer import Scorer, ScoringProcedure
+from twophase.prediction.standardization import LearnerStandardization
 from twophase.prediction.with_cohort import WithCohort
 
 _SHOWN = 30
@@ -55,7 +55,7 @@ def _coefficients(scorer: Scorer) -> Array:
     return params
 
 
-class PenalisedResults(Results):
+class PenalisedResults(LearnerStandardization):
     """A fitted lasso or ridge regression. Its shrunken coefficients have no standard errors.
 
     Attributes

@@ -12,11 +12,12 @@ from twophase.fitting.folds import Predictor
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.prediction.ensemble import Ensemble
+from twophase.prediction.standardization import LearnerStandardization
 from twophase.prediction.training_views import synthetic_figure, training_frame, training_table
 from twophase.prediction.with_cohort import WithCohort
 
 
-class EnsembleResults(Results):
+class EnsembleResults(LearnerStandardization):
     """A fitted forest, naive Bayes model or scikit-learn classifier.
 
     A GLM under a resampling correction has `training_set` too.

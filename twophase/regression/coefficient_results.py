@@ -5,14 +5,14 @@ from functools import cached_property
 from twophase.checks import listing
 from twophase.design.known import unused_columns
 from twophase.display.summary import Summary
-from twophase.fitting.results import Results
 from twophase.inference.coefficients import Coefficients
 from twophase.inference.covariance import Covariance, SmallSampleCovariance
 from twophase.inference.estimates import DECIDING
+from twophase.regression.effects import Effects
 from twophase.regression.estimator import Estimator, Solution
 
 
-class CoefficientResults(Coefficients, Results):
+class CoefficientResults(Effects):
     """A fitted model with coefficients.
 
     Attributes
@@ -77,7 +77,11 @@ class CoefficientResults(Coefficients, Results):
     def _subsampling(self) -> list[tuple[str, str]]:
         return []
 
+    def _keep_readable_rows(self) -> None:
+        vars(self)["_readable_rows"] = self._readable_rows
+
     def _drop_rows(self) -> None:
+        self._keep_readable_rows()
         super()._drop_rows()
         self._keep_only_the_covariance_matrix()
         del self.solution, self.estimator

@@ -6,10 +6,10 @@ from twophase.inference.likelihood_ratio import ProfiledCoefficients
 from twophase.regression.coefficient_results import CoefficientResults
 from twophase.regression.model_check import ModelCheck
 from twophase.regression.results import RegressionResults
-from twophase.regression.standardization import Standardization
+from twophase.regression.standardization import GLMStandardization
 
 
-class WeightedResults(Standardization, RegressionResults):
+class WeightedResults(GLMStandardization, RegressionResults):
     """The results of ``method="weighted"``. Those of every other GLM are alike.
 
     Only "weighted", "prior" and "ml" have `standardize`.
@@ -29,7 +29,7 @@ class WeightedResults(Standardization, RegressionResults):
     """
 
 
-class PriorResults(ModelCheck, Standardization, RegressionResults):
+class PriorResults(ModelCheck, GLMStandardization, RegressionResults):
     """A prior-corrected logistic regression. It has all that `WeightedResults` has."""
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from twophase.checks import listing, quietly, warn
 from twophase.estimators.separation import Separation
+from twophase.fitting.exposure import Exposure
 from twophase.fitting.model import Model
 from twophase.fitting.results import Results
 from twophase.inference.coefficients import Coefficients
@@ -91,9 +92,22 @@ class PooledResults(CoefficientResults):
 
     def standardize(self, exposure: str, **options: Any) -> Estimates:
         """As for one fit, pooled."""
+        self.model.require_rows()
+        options["values"] = Exposure.of(self.model.data, exposure).values(options.get("values"))
         return pooled_estimates(self._of_each("standardize", exposure, **options))
 
+    def interaction(self, first: str, second: str, **options: Any) -> Any:
+        """As for one fit, pooled."""
+        if not self.results[0]._has_risks(options.get("time")):
+            return super().interaction(first, second, **options)
+        return pooled_estimates(self._of_each("interaction", first, second, **options))
+
+    def attributable_fraction(self, exposure: str, **options: Any) -> Estimates:
+        """As for one fit, pooled."""
+        return pooled_estimates(self._of_each("attributable_fraction", exposure, **options))
+
     def _drop_rows(self) -> None:
+        self._keep_readable_rows()
         for each in self.results:
             each.remove_data()
         self.model = self.results[0].model

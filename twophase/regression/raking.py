@@ -34,6 +34,7 @@ def rake(
     )
     model.domain = replace(domain, scheme=with_calibration(domain.scheme, auxiliaries, "raking"))
     model.data = replace(model.data, weights=model.domain.weights[of_row])
+    model.known_for_all = variables.known
     model.facts = tuple(
         dict(model.facts + phase_facts(variables.known, variables.phase_two)).items()
     )

@@ -70,6 +70,15 @@ class OddsRatioResults(ProfiledResults):
         Results.__init__(self, model, self)
         self._add_coefficients(estimator, solution)
 
+    def _influence_of_rows(self) -> Array:
+        glm = self.solution.glm
+        if isinstance(self.estimator, Conditional):  # a case's x, less what its set expects
+            sets, odds = self.estimator.sets, np.exp(np.clip(glm.eta + glm.offset, -300, 300))
+            scores = glm.x - group_means(glm.x, sets, int(sets.max()) + 1, odds)[sets]
+        else:
+            scores = glm.x * glm.moments.score[:, None]
+        return scores @ self._covariance.matrix
+
     def predict(self, frame: Any = None) -> NoReturn:
         """Risks need a prevalence, so this says how to give one."""
         raise ValueError(self._without_population)

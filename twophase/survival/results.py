@@ -1,5 +1,6 @@
 """A fitted Cox model."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -12,20 +13,20 @@ from twophase.checks import OptionError, lists_options
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.fitting.model import Model, Procedure
 from twophase.fitting.results import Results
-from twophase.inference.estimates import LevelsAndContrasts
-from twophase.inference.influence import Linearised, stacked, weighted_mean
+from twophase.fitting.standardised import Scenario, Standardization
+from twophase.inference.estimates import Estimate
+from twophase.inference.influence import Influence, Linearised, stacked, weighted_mean
 from twophase.parallel import Workers
 from twophase.regression.coefficient_results import CoefficientResults
 from twophase.regression.prediction import Prediction
 from twophase.regression.ratios import OddsRatioResults
-from twophase.regression.standardization import exposure_settings, levels_and_contrasts
 from twophase.survival.estimator import AT_LEAST_ONE, Cox, CoxSolution
 from twophase.survival.model import SurvivalModel
 from twophase.survival.proportionality import ProportionalityTest, check_proportionality
 from twophase.survival.risks import RiskModel, Risks
 
 
-class CoxResults(CoefficientResults):
+class CoxResults(Standardization, CoefficientResults):
     """A Cox model. It has the tests and tables of `WeightedResults`, with hazard ratios."""
 
     model: SurvivalModel
@@ -124,30 +125,27 @@ class CoxResults(CoefficientResults):
                 )
         return found
 
-    @lists_options
-    def standardize(
-        self, exposure: str, *, time: float | None = None, values: Any = None
-    ) -> LevelsAndContrasts:
-        """The population's risk by `time` if everyone had each exposure, with their contrasts.
-
-        The other arguments are as in `WeightedResults.standardize`.
-        """
+    def _averaged(
+        self, scenarios: Sequence[Scenario], time: float | None, notes: list[str]
+    ) -> list[Estimate]:
         self._require_design_variance()
         model, data, risks = self.model, self.model.data, self._risks.at(time)
         if data.owners is not None or self.separated:
             raise ValueError("Standardising needs one row for each person, and no separation.")
-        labels, settings = exposure_settings(data, exposure, values)
         influences, levels = self._risk_model.coefficient_influences(model.domain), []
-        for position in range(len(labels)):
-            everyone = data.columns | {exposure: settings[np.full(len(data), position)]}
-            matrix = ModelMatrix.of(data.encoder, everyone, len(data))
-            each, slopes = risks.with_slopes(matrix, data.weights / data.weights.sum())
-            mean = weighted_mean(each, data.weights)
-            influence = mean.influence + self._risk_model.influence(slopes, influences)
+        for changes, among in scenarios:
+            matrix, weights = (
+                ModelMatrix.of(data.encoder, data.columns | changes, len(data)),
+                data.weights * among,
+            )
+            each, slopes = risks.with_slopes(matrix, weights / weights.sum())
+            mean = weighted_mean(each, weights)
+            influence = Influence(mean.influence.values * among) + self._risk_model.influence(
+                slopes, influences
+            )
             levels.append(Linearised(mean.estimate, influence, "logit"))
-        return levels_and_contrasts(
-            model, exposure, labels, levels, [f"Risks are by time {time:g}."]
-        )
+        notes.append(f"Risks are by time {time:g}.")
+        return [model.domain.estimate(each, len(model.exog_names)) for each in levels]
 
     def check_model(self) -> ProportionalityTest:
         """Test that each hazard ratio is constant over time. The result has a `plot`."""

@@ -17,7 +17,7 @@ from twophase.metrics.ranking import auc_influence, within_fold_auc
 from twophase.metrics.scored import ScoredRows
 from twophase.parallel import Workers
 
-_CORRELATED = ("AUC", "Brier score", "calibration slope")
+_CORRELATED = ("AUC", "Brier score", "calibration slope", "log loss")
 
 
 def _neighbouring_pairs(count: int) -> list[tuple[int, int]]:
@@ -82,7 +82,10 @@ class HeldOut:
             brier = weights[rows] @ (y[rows] - risks) ** 2 / weights.sum()
             x = np.column_stack([np.ones(len(risks)), log_odds(risks)])
             slope = weights[rows] * (y[rows] - special.expit(x @ line.params)) @ x @ line.bread[1]
-            return np.array([auc * pair_weights[fold] / pair_weights.sum(), brier, slope])
+            loss = (
+                weights[rows] @ np.logaddexp(0, np.where(y[rows], -1, 1) * x[:, 1]) / weights.sum()
+            )
+            return np.array([auc * pair_weights[fold] / pair_weights.sum(), brier, slope, loss])
 
         trained = [parts(fold, self.risks[self.folds == fold]) for fold in range(count)]
         effects = []
