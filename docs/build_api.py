@@ -57,10 +57,11 @@ CONFIG = {
 # Results inherit their methods. Each method is shown once, under the first class that has it.
 INHERITED = {
     "WeightedResults": """predict get_prediction summary to_frame plot conf_int cov_params t_test
+        effect interaction attributable_fraction derive
         wald_test f_test wald_test_terms standardize subsampling_share importance""",
     "PriorResults": "check_model",
     "LikelihoodResults": "lr_test conf_int",
-    "EnsembleResults": "predict importance",
+    "EnsembleResults": "predict importance standardize",
 }
 
 

@@ -77,7 +77,9 @@ ESTIMATORS = {
     "concordance": lambda d: tp.concordance("Surv(time, y)", "count", d).estimate,
     "at a horizon": lambda d: tp.performance("Surv(time, y)", "risk", d, time=4.5).estimate,
     "standardised in groups": lambda d: (
-        tp.fit("y ~ x*e", d).standardize("x", values=[0, 1], by="e").estimate
+        tp.fit("y ~ x*e", d)
+        .standardize("x", values=[0, 1], by="e")
+        .estimate.iloc[[0, 1, 4, 5, 2, 3, 6, 7]]
     ),
     "attributable fraction": lambda d: (
         tp.fit("y ~ x + e", d).attributable_fraction("e").estimate.iloc[[1, 2, 0]] * [1, 1, -1]

@@ -58,8 +58,8 @@ class WordDocument:
         from docx.enum.text import WD_ALIGN_PARAGRAPH
         from docx.shared import Inches
 
-        above = [[text, *[""] * (span - 1)] for text, span in layout.spanners]
-        header = [list(itertools.chain(*above))] if above else []
+        spans = [span for _, span in layout.spanners]
+        header = [[text for text, _ in layout.spanners]] if spans else []
         header.append(layout.header)
         style, inches = _widths(layout)
         style, widths = self.document.styles[style].style_id, list(map(Inches, inches))
@@ -71,24 +71,26 @@ class WordDocument:
         for number, texts in enumerate(lines):
             row, is_header = table.add_row(), number < len(header)
             cells = row.cells
+            if spans and not number:
+                ends = itertools.accumulate(spans)
+                cells = [
+                    cells[end - n].merge(cells[end - 1]) for end, n in zip(ends, spans, strict=True)
+                ]
             for position, (cell, text) in enumerate(zip(cells, texts, strict=True)):
                 paragraph = cell.paragraphs[0]
                 paragraph._p.style = style  # by id, as looking a name up is slow
                 paragraph.add_run(_UNWRITABLE.sub(" ", text)).bold = is_header or None
                 paragraph.paragraph_format.keep_with_next = len(lines) < 40 or None
-                if position >= layout.labels:
+                if position >= (1 if spans and not number else layout.labels):
                     paragraph.alignment = (
                         WD_ALIGN_PARAGRAPH.CENTER
-                        if above and not number
+                        if spans and not number
                         else WD_ALIGN_PARAGRAPH.RIGHT
                     )
                 if number in rules:
                     _rule(cell, {rules[number], *(["top"] if number == len(header) else [])})
             if is_header:
                 row._tr.get_or_add_trPr().append(_element("w:tblHeader"))
-            if above and not number:
-                for end, own in zip(itertools.accumulate(map(len, above)), above, strict=True):
-                    cells[end - len(own)].merge(cells[end - 1])
 
     def as_bytes(self) -> bytes:
         buffer = io.BytesIO()

@@ -69,6 +69,8 @@ class Exposure:
         values, masses = np.asarray(self.observed)[known], self.data.masses[known]
         spread = np.ptp(weighted_quantile(values, masses, [0.05, 0.95])) or np.ptp(values)
         found = weighted_quantile(values, masses, shares)
+        if self.has_few_values:
+            return found.tolist()
         rounded = np.round(found, 1 - int(np.floor(np.log10(spread))))
         # Rounding must not leave the range where the formula is defined, as to log(0).
         return np.where(

@@ -116,6 +116,13 @@ def _block_rows(
                 (Part(name, level),), difference, _counts(model, factors[text].codes == position)
             )
         return
+    if len(block) == 1 and contrast is None and np.isin(factors[text], (0, 1)).all():
+        name = encoder.formula.factors[text].name  # an indicator is a factor of two levels
+        for level in (0, 1):
+            yield Row(
+                (Part(name, level),), level * itself[0], _counts(model, factors[text] == level)
+            )
+        return
     each = [_column_parts(model, t, c, _width(factors[t], c)) for t, c in block.items()]
     # As in patsy, the first factor's columns vary fastest.
     for parts, row in zip(itertools.product(*reversed(each)), itself, strict=False):

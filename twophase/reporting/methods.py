@@ -128,7 +128,7 @@ def _how(result: Results) -> str:
     source = model.source + (
         "; Samuelsen 1997" if model.parts.nested and model.source.startswith("Binder") else ""
     )
-    text = f"with {model.title} ({source})"
+    text = f"using {model.title} ({source})"
     bias = _BIAS.get(getattr(result, "bias", None) or "")
     return f"{text} and {bias}" if bias else text
 

@@ -156,7 +156,7 @@ def _other_section(name: str | None, item: Any) -> _Section:
         for kind in _CAPTIONS if isinstance(item, Comparison) else TITLES:
             if kind in ("auc", "roc") or not item.scored.no_prevalence:
                 section.add_figure(_CAPTIONS[kind], partial(item.plot, kind=kind))
-    elif hasattr(item, "plot"):
+    elif hasattr(item, "plot") and "attributable fraction" not in getattr(item, "rows", ()):
         section.add_figure(summary.title, item.plot)
     return section
 
