@@ -107,6 +107,12 @@ def test_separate_fits_keep_their_adjustment_out_of_the_table(cohort, design):
     assert [name.split(":")[0] for name in frame.index[:-1]] == ["x"] * 5 + ["g"] * 3
 
 
+def test_what_varies_along_a_curve_has_no_row(design):
+    table = tp.compare_coefficients(tp.fit("y ~ bs(x, df=3)*z + g", design), exp=True).summary()
+    assert {name.split(":")[0] for name in table.frame.index[:-1]} == {"x", "g"}
+    assert "'z', 'bs(x, df=3):z' is not shown" in str(table)
+
+
 def test_table_two_of_sets_has_firths_limits_and_no_matching_variable():
     pairs = pd.DataFrame({"x": [1, 0] * 12 + [0, 1] * 6 + [1, 1] * 5, "y": [1, 0] * 23})
     pairs = pairs.assign(set=pairs.index // 2, sex=np.where(pairs.index // 2 % 2, "f", "m"))

@@ -155,7 +155,8 @@ def readable_rows(model: Model, values: dict[str, Any]) -> tuple[list[Row], list
             t for t, columns in coding.slices.items() if columns.start <= start < columns.stop
         )
         if len(block) > 1 and not curved.keys().isdisjoint(block):
-            left_out.append(term)
+            # The others' own coefficients hold where the curve's columns are 0, which is nowhere.
+            left_out += [*(text for text in block if text not in curved), term]
         elif term not in curved:
             of_term.setdefault(term, []).extend(_block_rows(model, block, start, factors))
         elif term == curves[curved[term]][0]:
@@ -163,12 +164,11 @@ def readable_rows(model: Model, values: dict[str, Any]) -> tuple[list[Row], list
         start += int(np.prod([_width(factors[text], contrast) for text, contrast in block.items()]))
     order = [":".join(term) or "Intercept" for term in sorted(encoder.formula.terms, key=len)]
     is_shown, rows = np.isin(coding.names, model.coding.names), []
-    for term in sorted(
-        of_term, key=lambda name: order.index(name) if name in order else len(order)
-    ):
+    shown = [term for term in of_term if term not in left_out]
+    for term in sorted(shown, key=lambda name: order.index(name) if name in order else len(order)):
         # A term that matching took up has no rows, and nor has its reference.
         own = [row for row in of_term[term] if not row.contrast[~is_shown].any()]
         rows += own if any(row.contrast.any() for row in own) else []
-    return [row._replace(contrast=row.contrast[is_shown]) for row in rows], list(
-        dict.fromkeys(left_out)
-    )
+    return [row._replace(contrast=row.contrast[is_shown]) for row in rows], [
+        term for term in dict.fromkeys(left_out) if term in coding.slices
+    ]

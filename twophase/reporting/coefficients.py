@@ -149,8 +149,8 @@ class CoefficientComparison(Labelled):
             )
         if self._contents.left_out:
             notes.append(
-                f"The interaction {listing(dict.fromkeys(self._contents.left_out))} is not shown. "
-                "See effect()."
+                f"{listing(dict.fromkeys(self._contents.left_out))} is not shown, as its effect "
+                "varies along a curve. See effect()."
             )
         if len({result.nobs for result in self._fits}) > 1:
             notes.append(
