@@ -37,23 +37,23 @@ def _people(cohort: Cohort) -> tuple[Array, Array]:
     return rows, np.flatnonzero(np.isin(rows, cohort.rows))
 
 
-def add_cohort_rows(model: Model) -> bool:
+def add_cohort_rows(model: Model) -> None:
     """Give them to the model's data, unless the sample is to be fitted alone."""
     parts, data, formula = model.parts, model.data, model.data.encoder.formula
     if parts.cohort is None or parts.intervals:
-        return False
+        return
     if parts.cohort.counts is not None and parts.sizes.sum() > MAX_EXPANDED_ROWS:
-        return False
+        return
     known, outcome = phase_one_columns(parts, formula.columns), model.response.expression.columns
     names = set(known)
     phase_two = [name for name in formula.predictors if name not in names]
     if not (phase_two and names.issuperset(outcome)):
-        return False
+        return
     if (inside := cohort_subgroup(parts, model.subset_text)) is None:
-        return False
+        return
     encoder, terms = data.encoder.within(names)
     if not len(terms):
-        return False
+        return
     encoder.require_rowwise()
     cohort = parts.cohort_with(known)
     columns = formula.read(cohort.frame, outcome)
@@ -63,7 +63,7 @@ def add_cohort_rows(model: Model) -> bool:
     row_of, sampled = _people(cohort)
     most = min(max(_MOST_ROWS, 4 * len(data)), _MOST_ENTRIES // len(terms))
     if min(inside[row_of].sum(), most) < _LEAST_GAIN * len(data):
-        return False
+        return
     people, stands_for = _thinned(y[row_of], most, random_stream(model.seed, Stream.COHORT))
     columns, usable = encoder.read_tolerantly(cohort.frame.iloc[row_of[people]])
     people, rows = people[usable], row_of[people[usable]]
@@ -84,4 +84,3 @@ def add_cohort_rows(model: Model) -> bool:
     model.data, model.known_for_all = replace(data, cohort=found), known
     used = ("Cohort", f"{len(rows):,} of its rows inform the phase-one predictors")
     model.facts += (used, *phase_facts(known, phase_two))
-    return True

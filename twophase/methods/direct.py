@@ -38,17 +38,20 @@ def _scoring(kind: Callable[..., ScoringProcedure]) -> Route:
 
     def build(model: Model, learner: Learner, use_cohort: bool = True, **given: Any) -> Procedure:
         of_sample: ScoringProcedure
-        of_cohort: ScoringProcedure
         if isinstance(learner, PenalisedLearner) and kind is ShiftedLearner:
             of_sample = PenalisedProcedure(learner)
-            of_cohort = PenalisedProcedure(type(learner)())
         else:
             if kind is BlendedLearner and learner.is_bagged and model.data.x.shape[1] > WIDE:
                 given = {"n_estimators": 100} | given  # there the trees cost much, and add little
-            of_sample, of_cohort = kind(learner, **given), cohort_blend()
-        if not choose("use_cohort", use_cohort, (True, False)) or not add_cohort_rows(model):
+            of_sample = kind(learner, **given)
+        if choose("use_cohort", use_cohort, (True, False)):
+            add_cohort_rows(model)
+        if model.data.cohort is None:
             return of_sample
-        return CohortProcedure(of_sample, of_cohort)
+        if isinstance(of_sample, PenalisedProcedure):
+            return CohortProcedure(of_sample, PenalisedProcedure(type(of_sample.learner)()))
+        trees = [given["n_estimators"]] if "n_estimators" in given else []
+        return CohortProcedure(of_sample, cohort_blend(len(model.data.cohort.data), *trees))
 
     return Route(build, ("use_cohort",), _CALIBRATED)
 

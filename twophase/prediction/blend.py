@@ -17,7 +17,7 @@ from twophase.prediction.learners.smooth import SmoothModel
 from twophase.prediction.learners.tree import Tree
 from twophase.prediction.recalibration import fit_scores, squeezed_logit
 
-_MARGIN = 0.01
+_MARGIN, _COHORT_TREES = 0.01, 150
 _MANY = 15  # features, from which a lasso may do better than the smooth model
 # The shares that the parts get where held-out rows cannot tell them apart, and how firmly.
 _PRIOR = np.array([0.4, 0.65]), 10.0
@@ -98,6 +98,7 @@ class BlendedLearner(EnrichedProcedure):
         return blend, scores @ shares + intercepts[grouping.groups]
 
 
-def cohort_blend() -> BlendedLearner:
-    """Coarser trees suit the cohort's many rows."""
-    return BlendedLearner(Tree(min_samples_split=20, min_samples_leaf=10, shrinkage=15), 150)
+def cohort_blend(rows: int, most_trees: int = _COHORT_TREES) -> BlendedLearner:
+    """Coarser trees suit the cohort's many rows, and the more rows, the fewer trees are needed."""
+    trees = min(most_trees, _COHORT_TREES, max(3_000_000 // rows, 25))
+    return BlendedLearner(Tree(min_samples_split=20, min_samples_leaf=10, shrinkage=15), trees)
