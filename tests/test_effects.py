@@ -80,6 +80,20 @@ def test_the_reri_of_odds_ratios_equals_svycontrast(sample):
     joint = tp.fit("y ~ z*old + x", tp.CaseControlDesign(sample, "y")).interaction("z", "old")
     assert_allclose(joint.to_frame().loc["RERI"].iloc[0, :2], [*R["reri"].values()], 1e-6)
     assert "from odds ratios" in str(joint)
+    both = joint.to_frame().loc["odds ratio", 1, 1]
+    apart = (
+        joint.derive(lambda e: e["odds ratio", 0, 1] + e["odds ratio", 1, 0], scale="log")
+        .to_frame()
+        .iloc[0]
+    )
+    found = joint.to_frame().loc["RERI"].iloc[0]
+    correlation = (both["se"] ** 2 + apart["se"] ** 2 - found["se"] ** 2) / (
+        2 * both["se"] * apart["se"]
+    )
+    a, b = both["upper"] - both["estimate"], apart["estimate"] - apart["lower"]
+    assert found["upper"] == pytest.approx(
+        found["estimate"] + np.sqrt(a**2 + b**2 - 2 * correlation * a * b)
+    )
 
 
 def table_of(counts):
@@ -217,6 +231,14 @@ def test_a_learners_standardised_risks(design):
     by_hand = forest.predict(design.data.assign(x=2)) @ design.weights / design.weights.sum()
     assert curve.estimate["risk, x=2"] == pytest.approx(by_hand)
     assert_allclose(curve.plot().lines[0].get_ydata(), curve.estimate[:4])
+
+
+def test_a_learners_risk_carries_the_prevalences_error(cohort):
+    design = tp.WeightedDesign(cohort, weights=np.ones(len(cohort)))
+    risks = tp.fit("y ~ time", design, learner="ridge", penalty=1e3).standardize(
+        "time", values=[2, 3]
+    )
+    assert risks.se.iloc[0] == pytest.approx(design.mean("y").se.item(), rel=0.02)
 
 
 def test_deriving_across_variables_that_lost_different_rows():

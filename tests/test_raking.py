@@ -138,6 +138,20 @@ def test_it_needs_no_seed_and_ignores_the_order_of_rows_and_the_coding(seed):
     assert_allclose(risks("y ~ x + age + C(site)", frame), risks(recoded, shuffled), rtol=1e-6)
 
 
+def test_a_sampled_rows_own_value_plays_no_part_in_its_imputation():
+    from twophase.design.completion import Completion
+
+    rng = np.random.default_rng(0)
+    known, x = {name: rng.normal(size=80) for name in "abcdef"}, rng.normal(size=40)
+
+    def imputed(own):
+        measured = {"x": np.r_[own, x[1:]]}
+        completion = Completion(known, np.zeros(80, dtype=int), np.arange(40), measured, ())
+        return np.mean([each["x"] for each in completion.of(np.arange(1), 20)])
+
+    assert imputed(1.5) == pytest.approx(imputed(-1.5), abs=0.15)  # 0.9 apart, were it left in
+
+
 def test_ridge_raking_solves_its_own_equation():
     rng = np.random.default_rng(0)
     values, base, ridge = rng.normal(size=(50, 2)), rng.uniform(1, 3, 50), np.diag([20.0, 5.0])
