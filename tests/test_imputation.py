@@ -84,6 +84,8 @@ def test_pooling_ones_own_imputations():
         tp.pool(tp.fit("y ~ standardize(x)", weighted(each)) for each in completed)
     with pytest.raises(ValueError, match="number 2 differs"):
         tp.pool([fits[0], tp.fit("y ~ x", weighted(frame))])
+    with pytest.raises(TypeError, match="Pool the fits"):
+        tp.pool(each.effect("x") for each in fits)
     with pytest.raises(ValueError, match="at least 2"):
         tp.pool(fits[:1])
 
@@ -136,6 +138,11 @@ def test_losses_are_made_up_for_within_the_outcome():
     assert_allclose(tp.fit("y ~ x*z", design.dropna("y ~ x")).bse, result.bse)
     prevalence = tp.fit("y ~ 1", design.dropna("y ~ x")).predict().iloc[0]
     assert prevalence == pytest.approx(design.mean("y").estimate["y"])
+
+
+def test_the_count_of_grouped_rows_is_no_cause_of_losses():
+    table = pd.DataFrame({"x": [1, 2, np.nan], "n": [500, 400, 100], "w": 2})
+    assert "depends" not in str(weighted(table, frequency="n").mean("x"))
 
 
 def test_a_selection_model_makes_up_for_losses_within_the_outcome_too():

@@ -355,7 +355,9 @@ class Design(Tabular):
         scheme, groups = make_up_for(parts.scheme, ~keep, everyone, ~everyone, outcome)
         cautions, counts = parts.cautions, parts.scheme.counts
         if parts.has_population and (
-            caution := what_losses_depend_on(parts.data, ~keep, groups, counts, [name or ""])
+            caution := what_losses_depend_on(
+                parts.without_counts, ~keep, groups, counts, [name or ""]
+            )
         ):
             warn(caution)
             cautions += (caution,)

@@ -151,6 +151,19 @@ class DesignParts:
         data = self.data.take(rows)
         return replace(self, data=data, scheme=scheme, cohort=cohort, table_rows=(self, rows))
 
+    @cached_property
+    def without_counts(self) -> pd.DataFrame:
+        """The data, less any column that only counts the people in a grouped row."""
+        grouped = self.table_rows[0] if self.table_rows else self
+        if grouped.people == len(grouped.data):
+            return self.data
+        counts, columns = grouped.scheme.counts, grouped.data.select_dtypes("number").items()
+        return self.data.drop(
+            columns=[
+                n for n, v in columns if np.array_equal(v.to_numpy(float, na_value=np.nan), counts)
+            ]
+        )
+
     @property
     def drawn_on_columns(self) -> set[str]:
         variables = self.drawn_on or self.strata.variables
@@ -214,7 +227,7 @@ class DesignParts:
         return select(
             self.scheme,
             self.strata,
-            self.data,
+            self.without_counts,
             columns,
             self.subgroup(subset),
             missing,

@@ -18,6 +18,7 @@ from twophase.inference.covariance import Covariance
 from twophase.inference.estimates import Estimates
 from twophase.inference.pooling import PooledCovariance, pooled_estimates, pooled_values
 from twophase.regression.coefficient_results import CoefficientResults
+from twophase.regression.effect import Effect
 from twophase.regression.prediction import Prediction
 
 
@@ -176,6 +177,8 @@ def pool(results: Iterable[Any]) -> Any:
     each = list(results.values() if isinstance(results, dict) else results)
     if len(each) < 2:
         raise ValueError("Pooling needs the results of at least 2 imputations.")
+    if any(isinstance(table, Effect) for table in each):  # its tests and curve need the fits
+        raise TypeError("Pool the fits, and then call effect() on the result.")
     if all(isinstance(table, Estimates) for table in each):
         return pooled_estimates(each)
     if not all(isinstance(r, CoefficientResults) and type(r) is not PooledResults for r in each):

@@ -74,8 +74,10 @@ def _curve_rows(model: Model, name: str, terms: list[str], values: dict[str, Any
         yield Row((Part(name, float(point)),), (row - rows[0]) * is_own, None, True)
 
 
-def _counts(model: Model, rows: Array | float) -> tuple[int, int]:
+def _counts(model: Model, rows: Array | float) -> tuple[int, int] | None:
     data = model.data
+    if data.owners is not None:  # a person may have intervals at several levels
+        return None
     is_case = data.y == 1 if np.isin(data.y, (0, 1)).all() else np.zeros(len(data), dtype=bool)
     return int(data.counts @ (is_case * rows)), int(data.counts @ (~is_case * rows))
 

@@ -112,7 +112,11 @@ class CoefficientComparison(Labelled):
             return {}
         if not (counts[:, 0] > 0).any():
             return {("", "n"): cells[:, 1].tolist()}
-        others = "Non-cases" if first.data.encoder.formula.times else "Controls"
+        others = (
+            "Non-cases"
+            if first.data.encoder.formula.times and "conditional" not in first.title
+            else "Controls"
+        )
         return {("", "Cases"): cells[:, 0].tolist(), ("", others): cells[:, 1].tolist()}
 
     def _cell(self, name: Any, key: Key) -> tuple[str, str]:
@@ -139,8 +143,8 @@ class CoefficientComparison(Labelled):
             self.labels.of(row.parts[0].name) for row in rows if row.is_on_curve
         ):
             notes.append(
-                f"The curve of {' and '.join(curves)} is shown at the population's 10th, 25th, "
-                "75th and 90th percentiles, against its median."
+                f"The curve of {' and '.join(curves)} is shown at its 10th, 25th, 75th and 90th "
+                "percentiles, against its median."
             )
         if any(len(row.parts) > 1 for row in rows) or self._contents.left_out:
             notes.append(
