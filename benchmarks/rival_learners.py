@@ -116,6 +116,7 @@ def one_draw(kind, name, source, seed):
         result = tp.fit(
             'y ~ columns("*")', design, learner=learner, seed=seed, n_jobs=1, progress=False
         )
+        assert "Cohort" not in dict(result.facts())
         risks = result.predict(test).to_numpy()
         row[f"{label}, s"], row[label] = (
             time.perf_counter() - start,

@@ -69,6 +69,15 @@ def test_otherwise_the_sample_is_fitted_alone(hidden, formula, subset):
     assert "Cohort" not in dict(default.facts())
 
 
+def test_a_rare_predictor_that_only_the_sample_has_does_not_bring_the_cohort_in():
+    frame = people(0)
+    ids = design_of(frame).ids
+    frame["rare"] = 1 * (frame.index == ids[0])
+    design = tp.TwoPhaseDesign(frame, "y", subset=frame.index.isin(ids))
+    assert "rare" in design.check().phase_two
+    assert "Cohort" not in dict(tp.fit(f"{FORMULA} + rare", design, learner="lasso").facts())
+
+
 def test_a_placeholder_changes_nothing():
     frame = people(1)
     design = design_of(frame)

@@ -14,7 +14,7 @@ import pandas as pd
 from twophase.arrays import Array
 from twophase.checks import listing
 from twophase.data.binary import read_flag
-from twophase.design.balance import FROM_SAMPLING
+from twophase.design.balance import FALSE_ALARMS, FROM_SAMPLING
 from twophase.design.parts import DesignParts
 from twophase.design.strata import separates
 
@@ -45,6 +45,19 @@ def phase_one_columns(
     copies = _copies_outside(parts, [name for name in sound if name not in vouched_for])
     trusted = drawn_on | (set(sound) - copies)
     return [name for name in names if name in trusted]
+
+
+def has_phase_two_column(parts: DesignParts, names: Sequence[str]) -> bool:
+    """Whether one is clearly not known outside the sample. Some rare one is often just doubted."""
+    if parts.cohort is None or parts.balance is None or not len(parts.balance.unsampled):
+        return False
+    findings, drawn_on = parts.balance.findings, parts.drawn_on_columns
+    return any(
+        findings[name].own_pvalue * len(names) < FALSE_ALARMS
+        if name in findings
+        else name not in drawn_on and not phase_one_columns(parts, [name])
+        for name in names
+    )
 
 
 def _numbers(parts: DesignParts, name: str, rows: Array) -> Array:

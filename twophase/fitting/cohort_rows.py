@@ -7,7 +7,12 @@ from numpy.random import Generator
 
 from twophase.arrays import Array
 from twophase.data.columns import take
-from twophase.design.known import cohort_subgroup, phase_facts, phase_one_columns
+from twophase.design.known import (
+    cohort_subgroup,
+    has_phase_two_column,
+    phase_facts,
+    phase_one_columns,
+)
 from twophase.design.parts import Cohort
 from twophase.design.schemes.clusters import clusters_of
 from twophase.fitting.data import CohortRows, ModelMatrix
@@ -40,7 +45,11 @@ def _people(cohort: Cohort) -> tuple[Array, Array]:
 def add_cohort_rows(model: Model) -> None:
     """Give them to the model's data, unless the sample is to be fitted alone."""
     parts, data, formula = model.parts, model.data, model.data.encoder.formula
-    if parts.cohort is None or parts.intervals:
+    if (
+        parts.cohort is None
+        or parts.intervals
+        or not has_phase_two_column(parts, formula.predictors)
+    ):
         return
     if parts.cohort.counts is not None and parts.sizes.sum() > MAX_EXPANDED_ROWS:
         return
