@@ -80,6 +80,21 @@ def test_few_of_many_features():
     assert fits["lasso"].plot().get_yticklabels()[0].get_text() in ("gene_0", "gene_1", "gene_2")
 
 
+def test_trees_try_more_of_many_sparse_features():
+    frame = panel(5, 300, 400)
+    sparse = (frame > 1.28).astype(int).assign(y=frame["y"])
+    tried = [
+        tp.fit(
+            'y ~ columns("gene_*")',
+            tp.WeightedDesign(each, weights=np.ones(300)),
+            learner="forest",
+            n_estimators=3,
+        ).ensemble.learner.max_features
+        for each in (frame, sparse)
+    ]
+    assert tried == ["sqrt", 0.25]
+
+
 def test_more_features_than_a_regression_takes():
     design = tp.WeightedDesign(panel(3, 120, 3000), weights=np.ones(120))
     assert len(tp.fit('y ~ columns("gene_*")', design, learner="lasso").params) == 3001

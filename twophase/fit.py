@@ -141,7 +141,8 @@ def fit(
     min_samples_leaf : int
         For a forest: 1, or 3 under "blend".
     max_features : str or number
-        For a forest: "sqrt", or as in scikit-learn.
+        For a forest: "sqrt", or as in scikit-learn. Under "blend" it is "auto", which is more than
+        that for over 100 features that mostly have one value.
     max_depth : int
         For a forest: no limit.
     shrinkage : float

@@ -229,7 +229,12 @@ class BlendedCorrection(Method[EnsembleResults]):
     method, title, default_learner = "blend", "blended correction", "forest"
     source = "combined on held-out rows with a penalised smooth logistic model"
     learner_defaults: ClassVar[dict[str, dict[str, Any]]] = {
-        "forest": {"min_samples_split": 6, "min_samples_leaf": 3, "shrinkage": 15}
+        "forest": {
+            "min_samples_split": 6,
+            "min_samples_leaf": 3,
+            "shrinkage": 15,
+            "max_features": "auto",
+        }
     }
     for_glm = (
         "adds a smooth model to a rugged learner, and a GLM is smooth already. Use "

@@ -11,6 +11,7 @@ from twophase.arrays import Array, ratio
 from twophase.checks import OptionError, whole_number
 from twophase.fitting.data import ModelData, ModelMatrix
 from twophase.prediction.learners.base import Learner
+from twophase.prediction.learners.smooth import WIDE
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,14 @@ class TreeMember:
         while len(parents := nodes[left[nodes] >= 0]):
             nodes = np.concatenate([left[parents], right[parents]])
             yield nodes, np.concatenate([parents, parents])
+
+
+def _features_to_try(varies: Array) -> Any:
+    """Of many sparse features few can split a node, so more than their square root are tried."""
+    count, density = varies.shape[1], varies.mean()
+    if count <= WIDE or not 0 < density < 0.5:
+        return "sqrt"
+    return float(min(count**-0.5 / density, 0.25))
 
 
 @dataclass(frozen=True)
@@ -56,8 +65,10 @@ class Tree(Learner):
             raise OptionError(f"shrinkage must be 0 or more, not {self.shrinkage!r}.")
         if self.max_depth is not None:
             whole_number("max_depth", self.max_depth)
-        if isinstance(self.max_features, str) and self.max_features not in ("sqrt", "log2"):
-            raise OptionError("max_features must be 'sqrt', 'log2', a number or a fraction.")
+        if isinstance(self.max_features, str) and self.max_features not in ("auto", "sqrt", "log2"):
+            raise OptionError(
+                "max_features must be 'auto', 'sqrt', 'log2', a number or a fraction."
+            )
 
     @property
     def description(self) -> str:
@@ -74,7 +85,10 @@ class Tree(Learner):
         spread = np.abs(real.x - centre)
         typical = np.median(spread, axis=0)
         scale = ratio(1.0, np.where(typical > 0, typical, spread.max(axis=0)))
-        return replace(self, _centre=centre, _scale=scale)
+        features = (
+            _features_to_try(spread > 0) if self.max_features == "auto" else self.max_features
+        )
+        return replace(self, max_features=features, _centre=centre, _scale=scale)
 
     def prepare(self, x: Array) -> Array:
         scaled = (x - self._centre) * self._scale
