@@ -167,6 +167,6 @@ def test_figures_are_labelled(fits):
 def test_coefficients_side_by_side(fits):
     table = tp.compare_coefficients({name: fits[name] for name in ("age", "x")}, exp=True)
     assert table.to_frame().loc["z", ("x", "odds ratio")] == np.exp(fits["x"].params["z"])
-    assert [t.get_text() for t in table.plot().get_yticklabels()] == ["age", "x", "z"]
+    assert [t.get_text() for t in table.plot().get_yticklabels()] == ["age", "x", "z: 0", "z: 1"]
     with pytest.raises(ValueError, match="no coefficients"):
         tp.compare_coefficients(fits)
