@@ -215,8 +215,16 @@ def effect(
         return of_coefficients(model, rows[1:] - rows[0])
 
     def estimates(matrix: Array) -> list[Estimate]:
-        found = result._estimates(matrix @ result._transform)
-        return list(map(as_ratio, found)) if result.ratio_name else found
+        return result._estimates(matrix @ result._transform)
+
+    def reported(estimate: Estimate) -> Estimate:
+        return as_ratio(estimate) if result.ratio_name else estimate
+
+    grid: list[Any] = []
+    if reference is not None and not exposure.is_factor:
+        ends = exposure.quantiles([0.025, 0.975]) if values is None else []
+        span = [*shown, *ends, reference]
+        grid = list(np.union1d(np.linspace(min(span), max(span), _POINTS), [reference]))
 
     rows: dict[Any, Estimate] = {}
     curve: dict[Any, Estimate] = {}
@@ -224,22 +232,15 @@ def effect(
     tests, along = {}, []
     points, scores, weights = _trend_points(exposure)
     for levels in itertools.product(*(each for _, each in modifiers)):
-        matrix = contrasts(shown, levels)
-        rows |= {_key(levels, k): e for k, e in zip(keys, estimates(matrix), strict=True)}
-        pvalues += map(two_sided, result._estimates(matrix @ result._transform))
+        found = estimates(contrasts(shown, levels))
+        rows |= {_key(levels, k): reported(e) for k, e in zip(keys, found, strict=True)}
+        pvalues += map(two_sided, found)
         along.append(contrasts(points, levels))
         for title, hypothesis in _hypotheses(along[-1], scores, weights).items():
             tests[_key(levels, title)] = result._joint_test(title, hypothesis @ result._transform)
-        if reference is not None and not exposure.is_factor:
-            ends = exposure.quantiles([0.025, 0.975]) if values is None else []
-            grid = np.union1d(
-                np.linspace(min(*shown, *ends, reference), max(*shown, *ends, reference), _POINTS),
-                [reference],
-            )
-            curve |= {
-                _key(levels, v): e
-                for v, e in zip(grid, estimates(contrasts(list(grid), levels)), strict=True)
-            }
+        if grid:
+            on_grid = estimates(contrasts(grid, levels))
+            curve |= {_key(levels, v): reported(e) for v, e in zip(grid, on_grid, strict=True)}
     if len(along) > 1:
         if len(differences := spanning(np.vstack([each - along[0] for each in along[1:]]))):
             tests[("",) * len(modifiers) + ("interaction",)] = result._joint_test(
